@@ -5,6 +5,13 @@
 #[error("{0}")]
 pub struct Unread(pub String);
 
+impl Unread {
+    /// With a subject, where the clause has none.
+    pub fn as_sentence(&self) -> String {
+        if self.0.starts_with("may not") { format!("this account {self}") } else { self.0.clone() }
+    }
+}
+
 impl From<&Unread> for Unread {
     fn from(unread: &Unread) -> Self {
         unread.clone()

@@ -1,17 +1,22 @@
 //! `cleanup`: remove leftover probes.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
+use canary_core::objects::OWN_QUEUE;
 use canary_core::text;
 
 use crate::cli::exit::{Exit, Failure};
 use crate::cluster::Api;
 use crate::config::{Config, Connection, Flags, SpaceFlags, values};
-use crate::probe::cleanup::{self, Remains, Removal};
+use crate::probe::cleanup::{self, QueueSweep, Remains, Removal};
 use crate::probe::template;
 use crate::render;
 
-/// Remove leftover probes, and nothing else
+/// The Lease of a run that was killed runs out within a minute.
+const LEASE_WAIT: Duration = Duration::from_secs(70);
+
+/// Remove leftover probes and their queue, and nothing else
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -47,7 +52,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
     for namespace in &places {
         found.extend(cleanup::find(&api, namespace).await?);
     }
-    let (to_remove, spared): (Vec<_>, Vec<_>) =
+    let (to_remove, mut spared): (Vec<_>, Vec<_>) =
         found.into_iter().partition(|probe| args.all || probe.is_over(api.server_now()));
     let mut exit = Exit::Fine;
     for probes in to_remove.chunk_by(|a, b| a.namespace == b.namespace) {
@@ -57,12 +62,21 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
             exit = exit.max(remove(&api, &config, probes).await);
         }
     }
+    let is_here = |namespace: &&str| args.all_namespaces || places.contains(namespace);
+    let queue = cleanup::find_queue(&api).await?;
+    let queue_home = queue.as_ref().map(|queue| queue.namespace()).filter(is_here);
+    if let Some(namespace) = queue_home {
+        exit = exit.max(remove_queue(&api, &config, namespace, &args).await?);
+        // A dead run's probes have gone with its queue.
+        let still_there = cleanup::find(&api, namespace).await?;
+        spared.retain(|probe| probe.namespace != namespace || still_there.iter().any(|left| left.name == probe.name));
+    }
     if !spared.is_empty() {
         tracing::info!(
             "left {} not yet expired, which may still be running; --all removes those too",
             text::count(spared.len(), "probe")
         );
-    } else if to_remove.is_empty() {
+    } else if to_remove.is_empty() && queue_home.is_none() {
         tracing::info!(
             "no leftover probes in {}",
             if args.all_namespaces { "any namespace".into() } else { Vec::from_iter(places).join(", ") }
@@ -76,6 +90,29 @@ fn announce(Remains { namespace, name, workspace }: &Remains) {
         Some(_) => render::print(&format!("would remove {namespace}/{name}")),
         None => render::print(&format!("would wait for the pod or volume claim of {namespace}/{name}")),
     }
+}
+
+async fn remove_queue(api: &Api, config: &Config, namespace: &str, args: &Args) -> Result<Exit, Failure> {
+    let queue = format!("the ClusterQueue {OWN_QUEUE}, and its LocalQueue in {namespace}");
+    if args.dry_run {
+        if args.all || cleanup::leftover_queue(api, config).await?.is_some() {
+            render::print(&format!("would remove {queue}"));
+        }
+        return Ok(Exit::Fine);
+    }
+    match cleanup::sweep_queue_in_turn(api, config, if args.all { LEASE_WAIT } else { Duration::ZERO }).await? {
+        QueueSweep::Gone => render::print(&format!("removed {queue}")),
+        QueueSweep::InUse(cause) if !args.all => tracing::info!("left {queue}. {}", cause.message),
+        QueueSweep::InUse(cause) => {
+            tracing::error!("cannot remove {queue}. {} Run this again when that run has ended", cause.message);
+            return Ok(Exit::Unable);
+        }
+        QueueSweep::Stuck(error) => {
+            tracing::error!("{error}");
+            return Ok(Exit::Unable);
+        }
+    }
+    Ok(Exit::Fine)
 }
 
 /// `probes` share one namespace.

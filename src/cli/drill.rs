@@ -16,6 +16,9 @@ use crate::probe::run::Context;
 use crate::render::{self, drill};
 use crate::store::Sink;
 
+/// A forecast creates nothing, so it may be for more.
+const MOST_STARTED: u16 = 100;
+
 /// Start many Spaces at once, as a workshop does, and see whether the warm pool copes
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -24,9 +27,9 @@ Examples:
   spaces-canary drill --spaces 30 --config canary.toml --probe gpu --dry-run
   spaces-canary drill --spaces 30 --over 2m --config canary.toml --yes --json")]
 pub struct Args {
-    /// How many Spaces to start, up to 100
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=100))]
-    spaces: u8,
+    /// How many Spaces to start, up to 100. With --dry-run, up to 10,000
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    spaces: u16,
     /// Start the Space of this [[probe]] of the config [default: its first coexist probe]
     #[arg(long, value_name = "NAME", value_parser = values::dimension)]
     probe: Option<String>,
@@ -45,7 +48,10 @@ pub struct Args {
     /// How long to wait for another probe to end [default: not at all]
     #[arg(long, value_name = "DURATION", value_parser = values::wait)]
     wait: Option<Duration>,
-    /// Refuse the drill if a safety gate cannot be checked, instead of warning
+    /// Run even if the autoscaler would keep the nodes that the drill launches
+    #[arg(long, env = "SPACES_CANARY_ALLOW_POOL_GROWTH", value_parser = clap::builder::BoolishValueParser::new())]
+    allow_pool_growth: bool,
+    /// Refuse the drill if any safety gate cannot be checked. Those that guard users always refuse it
     #[arg(long, env = "SPACES_CANARY_STRICT_GATES", value_parser = clap::builder::BoolishValueParser::new())]
     strict_gates: bool,
     /// Do not ask before starting
@@ -61,7 +67,14 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
+    if args.spaces > MOST_STARTED && !args.dry_run {
+        return Err(Failure::bad_input(format!(
+            "a drill starts at most {MOST_STARTED} Spaces. Give fewer, or add --dry-run to forecast all {}",
+            args.spaces
+        )));
+    }
     let probes = ProbeFlags {
+        allow_pool_growth: args.allow_pool_growth,
         path: if args.probe.is_some() { Vec::new() } else { vec![Steering::Coexist] },
         probe: Vec::from_iter(args.probe),
         strict_gates: args.strict_gates,
@@ -87,9 +100,6 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
         (true, true) => render::print(&serde_json::json!(forecast.outlook(spaces)).to_string()),
         (true, false) => render::print(&drill::forecast(spaces, &forecast)),
         (false, _) => tracing::info!("{}", drill::forecast(spaces, &forecast)),
-    }
-    if let Some(cause) = &forecast.growth {
-        tracing::warn!("{}: {}", cause.code, cause.message);
     }
     if !forecast.held_by.is_empty() {
         return Ok(refuse(&forecast.held_by));

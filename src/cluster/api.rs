@@ -26,6 +26,7 @@ use super::transport::{Built, Plan, READ_TIMEOUT, Transport, WRITE_TIMEOUT};
 use crate::config::Connection;
 
 const KUEUE: &str = "kueue.x-k8s.io";
+const FIELD_MANAGER: &str = "spaces-canary";
 
 /// Kueue may be installed at any time. This spans one probe's preparations, so those ask once.
 const NO_KUEUE_TRUSTED: Duration = Duration::from_secs(60);
@@ -181,9 +182,30 @@ impl Api {
 
     /// A server-side apply. It creates an object by name, which RBAC cannot hold a `create` to.
     pub async fn apply<K: Kind>(&self, namespace: &str, name: &str, object: &Value) -> Result<K, ApiError> {
-        let params = PatchParams::apply("spaces-canary").force();
-        self.write::<K, K>(Verb::Patch, namespace, |collection| collection.patch(name, &params, &Patch::Apply(object)))
-            .await
+        self.apply_with(PatchParams::apply(FIELD_MANAGER), namespace, name, object).await
+    }
+
+    pub async fn apply_dry<K: Kind>(&self, namespace: &str, name: &str, object: &Value) -> Result<K, ApiError> {
+        self.apply_with(PatchParams::apply(FIELD_MANAGER).dry_run(), namespace, name, object).await
+    }
+
+    async fn apply_with<K: Kind>(
+        &self,
+        params: PatchParams,
+        namespace: &str,
+        name: &str,
+        object: &Value,
+    ) -> Result<K, ApiError> {
+        let mut object = object.clone();
+        (object["apiVersion"], object["kind"]) = (self.served_version::<K>().await?.into(), K::KIND.into());
+        let apply = |collection: Collection| collection.patch(name, &params.force(), &Patch::Apply(object));
+        self.write::<K, K>(Verb::Patch, namespace, apply).await
+    }
+
+    /// The `apiVersion` under which we ask for this kind.
+    pub async fn served_version<K: Kind>(&self) -> Result<String, ApiError> {
+        let resource = Resource::of::<K>();
+        self.version_of(resource, &self.call(Verb::Discover, resource, &Query::all())).await
     }
 
     /// Merges into the `scale` subresource, through which nothing but the replicas can change.
@@ -203,6 +225,11 @@ impl Api {
             .preconditions(Preconditions { uid: required("uid"), resource_version: required("resourceVersion") });
         self.write::<K, IgnoredAny>(Verb::Delete, namespace, |collection| collection.delete(name, &params)).await?;
         Ok(())
+    }
+
+    pub async fn delete_dry<K: Kind>(&self, namespace: &str, name: &str) -> Result<(), ApiError> {
+        let delete = |collection: Collection| collection.delete(name, &DeleteParams::background().dry_run());
+        self.write::<K, IgnoredAny>(Verb::Delete, namespace, delete).await.map(drop)
     }
 
     async fn write<K: Kind, Reply: DeserializeOwned>(
@@ -228,12 +255,15 @@ impl Api {
         build: impl FnOnce(Collection) -> Built,
     ) -> Result<Plan, ApiError> {
         let call = self.call(verb, resource, query);
-        let api_version = if resource.group() == KUEUE {
-            self.kueue_version(&call).await?.ok_or_else(|| call.clone().failed(Problem::NotServed))?
-        } else {
-            resource.api_version.to_owned()
-        };
+        let api_version = self.version_of(resource, &call).await?;
         Plan::new(call, build(Collection::new(resource.path(&api_version, query))))
+    }
+
+    async fn version_of(&self, resource: Resource, call: &Call) -> Result<String, ApiError> {
+        if resource.group() != KUEUE {
+            return Ok(resource.api_version.to_owned());
+        }
+        self.kueue_version(call).await?.ok_or_else(|| call.clone().failed(Problem::NotServed))
     }
 
     /// What the server says of an API group, or of one version of it.

@@ -161,6 +161,9 @@ impl fmt::Display for ApiError {
 pub trait Optional<T> {
     /// `None` for what we may not read or is not there. Any other error stays one, so a gate never fails open.
     fn optional(self) -> Result<Option<T>, ApiError>;
+
+    /// `None` only for what is not there.
+    fn if_present(self) -> Result<Option<T>, ApiError>;
 }
 
 impl<T> Optional<T> for Result<T, ApiError> {
@@ -170,6 +173,13 @@ impl<T> Optional<T> for Result<T, ApiError> {
                 tracing::debug!(%error, "going on without");
                 Ok(None)
             }
+            other => other.map(Some),
+        }
+    }
+
+    fn if_present(self) -> Result<Option<T>, ApiError> {
+        match self {
+            Err(error) if error.code() == Some(404) => Ok(None),
             other => other.map(Some),
         }
     }

@@ -1,9 +1,9 @@
 //! Reads that take more than one request, shared by the probes, `drill` and `doctor`.
 
-use canary_core::objects::{Deployment, Kind, LocalQueue, Pod, ResourceFlavor, WORKSPACE_NAME};
+use canary_core::objects::{ClusterQueue, Deployment, Kind, LocalQueue, Pod, ResourceFlavor, WORKSPACE_NAME};
 use canary_core::pool::autoscaler::{Autoscaler, Scaler};
 use canary_core::pool::pools::WarmPools;
-use canary_core::pool::queues::{Admitted, Queues};
+use canary_core::pool::queues::Queues;
 use canary_core::pool::room::Loads;
 use canary_core::pool::warm::PlaceholderRule;
 use canary_core::seen::Seen;
@@ -76,10 +76,13 @@ pub async fn local_queue(api: &Api, namespace: &str, name: &str) -> Result<Seen<
 }
 
 pub async fn queues(api: &Api) -> Result<Queues, ApiError> {
-    let (cluster_queues, flavors, priority_classes) = try_join!(all(api), all::<ResourceFlavor>(api), all(api))?;
+    let (has_kueue, cluster_queues, flavors, priority_classes) =
+        try_join!(api.serves::<LocalQueue>(), all::<ClusterQueue>(api), all::<ResourceFlavor>(api), all(api))?;
+    let has_cohort = cluster_queues.iter().flatten().any(|queue| queue.cohort().is_some());
+    let cohorts = if has_cohort { all(api).await? } else { Ok(Vec::new()) };
     let has_topology = flavors.iter().flatten().any(|flavor| flavor.spec.topology_name.is_some());
     let topologies = if has_topology { topologies(api).await? } else { Ok(Vec::new()) };
-    Ok(Queues { cluster_queues, flavors, topologies, priority_classes })
+    Ok(Queues { has_kueue, cluster_queues, cohorts, flavors, topologies, priority_classes })
 }
 
 /// An older Kueue serves them only in an alpha version, which is not the same as having none.
@@ -88,12 +91,6 @@ async fn topologies(api: &Api) -> Result<Seen<Vec<canary_core::objects::Topology
         Err(error) if error.is_not_served() => Ok(Err(error.into())),
         other => seen(other),
     }
-}
-
-pub async fn admitted(api: &Api) -> Result<Seen<Admitted>, ApiError> {
-    let mut admitted = Admitted::default();
-    let listed = api.for_each(&Query::all(), |workload| admitted.add(workload)).await;
-    seen(listed.map(|()| admitted))
 }
 
 pub async fn unbound_pods(api: &Api) -> Result<Seen<Vec<Pod>>, ApiError> {

@@ -95,7 +95,7 @@ pub struct ProbeFlags {
     /// Probe even if the autoscaler would keep the node that the probe launches
     #[arg(long, env = "SPACES_CANARY_ALLOW_POOL_GROWTH", value_parser = BoolishValueParser::new())]
     pub allow_pool_growth: bool,
-    /// Skip a probe if a safety gate cannot be checked, instead of warning
+    /// Skip a probe if any safety gate cannot be checked. Those that guard users always skip it
     #[arg(long, env = "SPACES_CANARY_STRICT_GATES", value_parser = BoolishValueParser::new())]
     pub strict_gates: bool,
     /// How long a probe that evicted a placeholder waits to see the pool whole again [default: 10m]

@@ -1,10 +1,10 @@
 //! How many more Spaces can start now by each path, and what the one after them meets.
 
-use canary_core::objects::{Labels, LocalQueue, Node, Resources, StorageClass};
+use canary_core::gates::queue::Queueing;
+use canary_core::objects::{LocalQueue, Node, Resources, StorageClass};
 use canary_core::pool::forecast::Capacity;
-use canary_core::pool::placement::selects;
-use canary_core::pool::quota::Ask;
 use canary_core::pool::room::Loads;
+use canary_core::pool::team_queue::TeamQueue;
 use canary_core::pool::topology::TopologyRoom;
 use canary_core::seen::Seen;
 use canary_core::text::listed;
@@ -76,7 +76,7 @@ impl Forecast {
                 let queue = subject.queue().ok().flatten().unwrap_or("its queue");
                 (Next::Quota, format!("The next is held by the quota of {queue}."))
             }
-            Ok(_) if survey.topology_ask(subject).is_some() => (
+            Ok(_) if survey.uses_topology(subject) => (
                 Next::NoTopologyFit,
                 "The next waits in the queue: topology-aware scheduling evicts no placeholder and launches no node."
                     .into(),
@@ -120,12 +120,12 @@ fn capacity(survey: &Survey, subject: &ProbedSpace) -> Seen<(Resources, Capacity
     let pod = subject.pod()?;
     let room = survey.topology_room(survey.nodes.as_ref()?.iter().collect(), survey.loads.as_ref()?);
     let placeholders: Vec<_> = survey.placeholders.as_ref()?.iter().collect();
-    let ask = survey.topology_ask(subject);
-    Ok((pod.requests(), Capacity::of(pod, &room, &placeholders, survey.space_priority(), ask.as_ref())))
+    let team = survey.queueing(subject)?.team().ok();
+    Ok((pod.requests(), Capacity::of(pod, &room, &placeholders, survey.space_priority(), team.as_ref())))
 }
 
 fn after_the_last(survey: &Survey, subject: &ProbedSpace) -> Seen<(Next, String)> {
-    let (mut pools, need) = (survey.pools_for(subject.space()?)?, subject.need()?);
+    let (mut pools, need) = (survey.pools_for(subject.pod()?)?, subject.need()?);
     pools.retain(|pool| !is_too_small(pool, &need));
     let has_room = |pool| !matches!(survey.headroom(pool), Headroom::Nodes(0, _));
     Ok(match pools.iter().find(|pool| has_room(pool)) {
@@ -154,10 +154,13 @@ fn quota_room(survey: &Survey, subject: &ProbedSpace) -> Seen<usize> {
 }
 
 impl Survey {
-    /// The request of one more of the subject's Spaces, if its queue uses topology-aware scheduling.
-    pub fn topology_ask<'a>(&'a self, subject: &'a ProbedSpace) -> Option<Ask<'a>> {
-        let local = subject.local_queue.as_ref().ok()?.as_ref()?;
-        self.kueue.ask(local, subject.pod().ok()?, 1).ok().filter(Ask::uses_topology)
+    pub fn queueing<'a>(&'a self, subject: &'a ProbedSpace) -> Seen<Queueing<'a>> {
+        let (namespace, local_queue) = (&subject.namespace, &subject.local_queue);
+        Ok(Queueing { namespace, pod: subject.pod()?, local_queue, queues: &self.kueue })
+    }
+
+    pub fn uses_topology(&self, subject: &ProbedSpace) -> bool {
+        self.queueing(subject).is_ok_and(|queueing| queueing.uses_topology())
     }
 
     pub fn topology_room<'a>(&'a self, nodes: Vec<&'a Node>, loads: &'a Loads) -> TopologyRoom<'a> {
@@ -165,20 +168,7 @@ impl Survey {
     }
 
     pub fn admissible(&self, subject: &ProbedSpace, local: &LocalQueue) -> Seen<usize> {
-        self.kueue.flavors.as_ref()?;
-        let ask = self.kueue.ask(local, subject.pod()?, 1)?;
-        Ok(if self.admits_from(subject, local)? { ask.room() } else { 0 })
-    }
-
-    /// Whether the ClusterQueue's selector takes the subject's namespace.
-    pub fn admits_from(&self, subject: &ProbedSpace, local: &LocalQueue) -> Seen<bool> {
-        let Some(selector) = &self.kueue.cluster_queue(local)?.spec.namespace_selector else { return Ok(false) };
-        // Every namespace has its name as a label, so a selector on that alone needs no read.
-        let by_name = Labels::from([("kubernetes.io/metadata.name".into(), subject.namespace.clone())]);
-        let rules = selector.match_expressions.iter().flatten().map(|rule| &rule.key);
-        let mut keys = selector.match_labels.iter().flat_map(Labels::keys).chain(rules);
-        let labels =
-            if keys.all(|key| by_name.contains_key(key)) { &by_name } else { subject.namespace_labels.as_ref()? };
-        Ok(selects(selector, labels))
+        let team = TeamQueue::new(&self.kueue, local, subject.pod()?)?;
+        Ok(if self.queueing(subject)?.selects_namespace(&subject.namespace_labels)? { team.room() } else { 0 })
     }
 }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use canary_core::objects::{Deployment, INSTANCE_TYPE, NodePool, Quantity, Resources, WorkspaceSpec};
+use canary_core::objects::{Deployment, INSTANCE_TYPE, NodePool, Quantity, Resources};
 use canary_core::pool::next_node::{NextNode, vcpus};
 use canary_core::pool::placement::Placement;
+use canary_core::pool::space_pod::SpacePod;
 use canary_core::seen::Seen;
 use canary_core::seen::Unread;
 
@@ -35,7 +36,7 @@ impl Survey {
         }
         let placeholders =
             self.deployments.iter().flatten().map(|deployment| Placement::from(&deployment.spec.template.spec));
-        let spaces = self.subjects.iter().filter_map(|subject| subject.space().ok()).map(Placement::from);
+        let spaces = self.subjects.iter().filter_map(|subject| subject.pod().ok()).map(SpacePod::placement);
         let users: Vec<Placement> = placeholders.chain(spaces).collect();
         let used = pools
             .filter(|pool| !self.is_cold_pool(pool) && users.iter().any(|user| user.could_use(&pool.next_claim())));
@@ -46,8 +47,8 @@ impl Survey {
     }
 
     /// The pools that Karpenter would consider for this Space.
-    pub fn pools_for(&self, space: &WorkspaceSpec) -> Seen<Vec<&NodePool>> {
-        self.pools_serving(space.into())
+    pub fn pools_for(&self, pod: &SpacePod) -> Seen<Vec<&NodePool>> {
+        self.pools_serving(pod.placement())
     }
 
     /// The same for a Deployment's placeholders.
@@ -61,7 +62,7 @@ impl Survey {
 
     /// Of the nodes that this Space could land on. `None` if none is ever removed, or nothing shows it.
     pub fn longest_empty_stay(&self, subject: &ProbedSpace) -> Option<Duration> {
-        self.pools_for(subject.space().ok()?).ok()?.into_iter().filter_map(consolidate_after).max()
+        self.pools_for(subject.pod().ok()?).ok()?.into_iter().filter_map(consolidate_after).max()
     }
 
     pub fn pool_named(&self, name: &str) -> Seen<Option<&NodePool>> {

@@ -6,9 +6,9 @@
 mod tests;
 
 use canary_core::objects::{
-    ClusterQueue, Deployment, Event, Kind, LimitRange, LocalQueue, Namespace, Node, NodeClaim, NodePool,
-    PersistentVolume, PersistentVolumeClaim, Pod, PriorityClass, ResourceFlavor, StorageClass, Topology, Workload,
-    WorkloadPriorityClass, Workspace, WorkspaceAccessStrategy, WorkspaceTemplate,
+    ClusterQueue, Cohort, Deployment, Event, Kind, LimitRange, LocalQueue, Namespace, Node, NodeClaim, NodePool,
+    OWN_QUEUE, PersistentVolume, PersistentVolumeClaim, Pod, PriorityClass, ResourceFlavor, StorageClass, Topology,
+    Workload, WorkloadPriorityClass, Workspace, WorkspaceAccessStrategy, WorkspaceTemplate,
 };
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -42,6 +42,8 @@ pub struct Places {
 const GET: &[&str] = &["get"];
 const LIST: &[&str] = &["list"];
 const FOLLOW: &[&str] = &["list", "watch"];
+const NO_OWN_QUEUE: &str = "a probe is skipped wherever the team's queue can preempt";
+const SKIPPED: &str = "a probe cannot tell whom it might evict, and is skipped";
 
 pub fn used(config: &Config, places: &Places) -> Vec<Permission> {
     let mut all = Vec::new();
@@ -55,7 +57,8 @@ pub fn used(config: &Config, places: &Places) -> Vec<Permission> {
             optional::<PersistentVolumeClaim>(FOLLOW, "volume trouble goes unseen, and a leaked claim unnoticed"),
             optional::<Workload>(FOLLOW, "a wait in Kueue has no cause"),
             optional::<LimitRange>(LIST, "the size of a container that names none is unknown"),
-            optional::<LocalQueue>(GET, "a probe cannot tell whom Kueue would evict for it"),
+            optional::<LocalQueue>(GET, SKIPPED),
+            optional::<LocalQueue>(&["create", "delete", "patch"], NO_OWN_QUEUE).named(OWN_QUEUE),
             optional::<Namespace>(GET, "a probe cannot tell whether Task Governance covers its namespace"),
         ];
         all.extend(here.map(|permission| permission.within(namespace)));
@@ -72,7 +75,7 @@ pub fn used(config: &Config, places: &Places) -> Vec<Permission> {
         all.push(optional::<WorkspaceTemplate>(LIST, "a misspelt template gets no suggestion").within(namespace));
     }
     for namespace in &places.access_strategies {
-        let loss = "a Space's sidecars go unseen, so a probe cannot be sure whom it would evict";
+        let loss = "a Space's sidecars go unseen, so a probe takes them to be large";
         all.push(optional::<WorkspaceAccessStrategy>(GET, loss).within(namespace));
     }
     for namespace in &places.warm_pools {
@@ -90,7 +93,8 @@ pub fn used(config: &Config, places: &Places) -> Vec<Permission> {
     }
     all.extend(cluster_wide());
     // The Lease is created by an update, so RBAC checks even that by name.
-    let lease = optional::<Lease>(&["create", "get", "update", "delete"], "two probes can run at once");
+    let lease =
+        optional::<Lease>(&["create", "get", "update", "delete"], "a probe cannot take its turn, and is skipped");
     all.push(lease.within(&config.safety.lease_namespace).named("spaces-canary"));
     if let Some(namespace) = &config.state.namespace {
         let state = |name, loss| optional::<ConfigMap>(&["get", "patch"], loss).within(namespace).named(name);
@@ -100,20 +104,22 @@ pub fn used(config: &Config, places: &Places) -> Vec<Permission> {
     all
 }
 
-fn cluster_wide() -> [Permission; 15] {
+fn cluster_wide() -> [Permission; 17] {
     [
-        optional::<Node>(FOLLOW, "a cold start cannot be told from a warm one"),
+        optional::<Node>(FOLLOW, SKIPPED),
         optional::<NodeClaim>(FOLLOW, "launches are not counted and their failures have no cause"),
         optional::<NodePool>(&["get", "list"], "a cold probe cannot be steered"),
         optional::<Event>(FOLLOW, "Karpenter's events, and preemptions outside the warm pool, go unseen"),
-        optional::<Pod>(LIST, "a probe cannot tell whether it fits on a ready node"),
+        optional::<Pod>(LIST, SKIPPED),
         optional::<Deployment>(LIST, "the warm pool and its autoscaler are found only in a named namespace"),
-        optional::<Workload>(LIST, "a probe is skipped whenever it might evict someone"),
-        optional::<ClusterQueue>(LIST, "a probe cannot tell whom Kueue would evict for it"),
-        optional::<ResourceFlavor>(LIST, "a probe is skipped unless every flavor has room"),
+        optional::<Workload>(LIST, "a probe is skipped where topology-aware scheduling shares its nodes"),
+        optional::<ClusterQueue>(LIST, SKIPPED),
+        optional::<ClusterQueue>(&["create", "delete", "get", "patch"], NO_OWN_QUEUE).named(OWN_QUEUE),
+        optional::<Cohort>(LIST, "a probe cannot tell whether a team that has used its quota could borrow"),
+        optional::<ResourceFlavor>(LIST, SKIPPED),
         optional::<WorkloadPriorityClass>(LIST, "a missing priority class goes unnamed"),
-        optional::<PriorityClass>(LIST, "a probe with no class is skipped whenever it might evict someone"),
-        optional::<Topology>(LIST, "under topology-aware scheduling a probe cannot be sure whom it would evict"),
+        optional::<PriorityClass>(LIST, "a probe is skipped whenever the nodes are full"),
+        optional::<Topology>(LIST, "under topology-aware scheduling a forecast may count too many nodes"),
         optional::<PersistentVolume>(GET, "a resume that gets no node cannot name its volume's zone"),
         optional::<PersistentVolume>(LIST, "a resume probe misses a zone that has volumes and no node"),
         optional::<StorageClass>(LIST, "a volume that would be retained goes unnoticed"),

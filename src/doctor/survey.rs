@@ -10,10 +10,11 @@ use canary_core::objects::{
 };
 use canary_core::pool::autoscaler::Scaler;
 use canary_core::pool::plan::PoolName;
-use canary_core::pool::queues::{Admitted, Queues};
+use canary_core::pool::queues::Queues;
 use canary_core::pool::room::Loads;
 use canary_core::pool::space_pod::SpacePod;
 use canary_core::seen::{Seen, Unread};
+use canary_core::startup::Cause;
 use jiff::Timestamp;
 
 use super::permissions::Permission;
@@ -35,12 +36,13 @@ pub struct Survey {
     /// The region, or why nothing can be published. `None` when publishing is off.
     pub cloudwatch: Option<Result<String, String>>,
     pub leftovers: Seen<Vec<Remains>>,
+    /// The namespace of the probe's own queue, if a dead run has left it.
+    pub leftover_queue: Option<String>,
     /// The names of the probes' PersistentVolumes that outlived their claims.
     pub leftover_volumes: Seen<Vec<String>>,
     pub ledger: Seen<Ledger>,
     pub storage_classes: Seen<Vec<StorageClass>>,
     pub kueue: Queues,
-    pub admitted: Seen<Admitted>,
     pub nodes: Seen<Vec<Node>>,
     pub loads: Seen<Loads>,
     /// Read only where Kueue has a topology, whose room they take.
@@ -72,6 +74,8 @@ pub struct ProbedSpace {
     pub local_queue: Seen<Option<LocalQueue>>,
     /// The API server's refusal of the probe's manifest, if it refused.
     pub refusal: Seen<Option<String>>,
+    /// Why a probe that needs a queue of its own cannot have one.
+    pub queue_obstacle: Seen<Option<Cause>>,
 }
 
 pub enum Template {

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use canary_core::objects::{Deployment, Node, Pod, PriorityClass, WorkspaceSpec};
+use canary_core::objects::{Deployment, Node, Pod, PriorityClass};
 use canary_core::pool::autoscaler::Scaler;
 use canary_core::pool::placement::Placement;
 use canary_core::pool::plan::{Plan, PoolName};
 use canary_core::pool::pools::{self, owns};
 use canary_core::pool::resize;
+use canary_core::pool::space_pod::SpacePod;
 use canary_core::pool::warm::held_node;
 use canary_core::seen::{Seen, Unread};
 
@@ -56,19 +57,24 @@ impl Survey {
 
     /// The Deployments that keep nodes warm for this kind of Space.
     pub fn serving(&self, subject: &ProbedSpace) -> Seen<Vec<&Deployment>> {
-        let (pod, nodes, placeholders) = (subject.pod()?, self.nodes.as_ref()?, self.placeholders.as_ref()?);
+        self.pools_warming(subject.pod()?)
+    }
+
+    pub fn pools_warming(&self, pod: &SpacePod) -> Seen<Vec<&Deployment>> {
+        let (nodes, placeholders) = (self.nodes.as_ref()?, self.placeholders.as_ref()?);
         let serves = |pool: &&Deployment| {
             let holds_a_node = self.nodes_of(pool).is_ok_and(|held| !held.is_empty());
-            pools::serves(pool, pod, nodes, placeholders) && (holds_a_node || self.share_a_node_pool(&pod.space, pool))
+            pools::serves(pool, pod, nodes, placeholders)
+                && (holds_a_node || self.share_a_node_pool(pod.placement(), pool))
         };
         Ok(self.warm_pool()?.iter().filter(serves).collect())
     }
 
     /// With no node to look at, the NodePools that the placeholders would get decide.
-    fn share_a_node_pool(&self, space: &WorkspaceSpec, pool: &Deployment) -> bool {
+    fn share_a_node_pool(&self, space: Placement, pool: &Deployment) -> bool {
         let claims = self.node_pools.iter().flatten().map(|node_pool| node_pool.next_claim());
         let theirs: Vec<_> = claims.filter(|claim| pools::placement(pool).could_use(claim)).collect();
-        theirs.is_empty() || theirs.iter().any(|claim| Placement::from(space).could_use(claim))
+        theirs.is_empty() || theirs.iter().any(|claim| space.could_use(claim))
     }
 
     /// A Workspace cannot name a PriorityClass, so its pod has the default's.

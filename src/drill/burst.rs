@@ -58,7 +58,10 @@ impl<'a> Drill<'a> {
         run.failures.extend(published.err().map(Into::into));
         Ok(match outcome? {
             DrillOutcome::Done(summary, _) => DrillOutcome::Done(summary, run.failures),
-            not_done => not_done,
+            not_done => {
+                run.failures.iter().for_each(|failure| tracing::error!("{failure}"));
+                not_done
+            }
         })
     }
 
@@ -71,11 +74,11 @@ impl<'a> Drill<'a> {
     ) -> Result<DrillOutcome, ProbeError> {
         let mut asked = match run.prepare().await? {
             Prepared::Interrupted => return Ok(DrillOutcome::Interrupted),
-            Prepared::NotOurTurn(cause) => return Ok(DrillOutcome::Refused(vec![cause])),
+            Prepared::NotOurTurn(gates) => return Ok(DrillOutcome::Refused(gates.into_causes())),
             Prepared::AtTheGates(asked) => asked,
         };
-        let Some(blueprint) = asked.clearance.steered.take().filter(|_| asked.clearance.gates.are_open()) else {
-            return Ok(DrillOutcome::Refused(asked.clearance.gates.held_by));
+        let Some(blueprint) = run.open_way(&mut asked.clearance).await? else {
+            return Ok(DrillOutcome::Refused(asked.clearance.gates.into_causes()));
         };
         let show = |index, tracker: &Tracker| progress(DrillActivity::Starting(index, &tracker.analysis));
         let (mut measured, held_by) = run.follow(&mut asked, &blueprint, sink, show).await;

@@ -1,16 +1,13 @@
 //! What a drill would meet if it began now. It changes nothing.
 
-use canary_core::gates::Answer;
 use canary_core::pool::forecast::Capacity;
-use canary_core::pool::room::Loads;
-use canary_core::pool::topology::TopologyRoom;
 use canary_core::startup::{Cause, Code};
 use canary_core::text;
 use serde::Serialize;
 
 use super::Drill;
 use crate::follow;
-use crate::probe::preflight::{Rooms, admission, warn_of_unchecked};
+use crate::probe::preflight::{Rooms, warn_of_unchecked};
 use crate::probe::run::AtTheGates;
 use crate::probe::{ProbeError, template};
 
@@ -21,7 +18,6 @@ pub struct DrillForecast {
     /// How many Spaces Kueue has quota for, if that is known.
     pub admissible: Option<usize>,
     pub held_by: Vec<Cause>,
-    pub growth: Option<Cause>,
     /// Kueue admits a Space only where there is room already.
     pub uses_topology: bool,
 }
@@ -65,36 +61,25 @@ impl Drill<'_> {
             return Err(ProbeError::WouldBeRejected(text::quote(&message)));
         }
         let mut rooms = Rooms::new(preflight.api, cluster, &blueprint.pod);
-        rooms.read_all().await?;
-        let loads: Loads = rooms.nodes.iter().map(|node| (node.metadata.name.clone(), rooms.load(node))).collect();
-        let topologies = preflight.queues.topologies.as_deref().ok();
-        let room = TopologyRoom { nodes: rooms.nodes.clone(), loads: &loads, unbound: &[], topologies };
-        let admission = admission(blueprint, &preflight.queues, 1);
-        let ask = admission.ask().ok().flatten().filter(|_| preflight.queues.flavors.is_ok());
-        let placeholders: Vec<_> = cluster.placeholders().collect();
-        let capacity = Capacity::of(&blueprint.pod, &room, &placeholders, 0, ask.as_ref());
+        let capacity = preflight.capacity(&blueprint.pod, cluster, &mut rooms).await?;
+        if let Some(missed) = canary_core::gates::pool::flavor_misses_pool(&blueprint.pod, cluster) {
+            tracing::warn!("{}: {} {}", missed.code, missed.message, missed.fix);
+        }
 
         let mut gates = clearance.gates;
         // The Lease is asked for, and waited for, once the drill is confirmed.
-        for held in gates.held_by.extract_if(.., |cause| cause.code == Code::ProbeRunning) {
+        let may_wait = !gates.unchecked.contains_key(&Code::ProbeRunning);
+        for held in gates.held_by.extract_if(.., |cause| may_wait && cause.code == Code::ProbeRunning) {
             tracing::warn!("{}: {}", held.code, held.message);
-        }
-        let mut growth = None;
-        if self.spaces > capacity.free() && !admission.uses_topology() {
-            match preflight.pool_would_grow(cluster, None).await? {
-                Answer::Held(cause) => growth = Some(cause),
-                other => gates.add(other),
-            }
         }
         warn_of_unchecked(&gates);
         preflight.warn_of_missing_priority_class();
         Ok(DrillForecast {
             namespace: blueprint.namespace.clone(),
             capacity: clearance.warm_nodes.map(|warm| (capacity, warm)),
-            admissible: ask.map(|ask| ask.room()),
-            held_by: gates.held_by,
-            growth,
-            uses_topology: admission.uses_topology(),
+            admissible: preflight.queueing().team().ok().map(|team| team.room()),
+            held_by: gates.into_causes(),
+            uses_topology: preflight.uses_topology(),
         })
     }
 }

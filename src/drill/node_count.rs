@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use canary_core::objects::{Node, Resources};
+use canary_core::objects::{Node, Pod, Resources};
+use canary_core::pool::pools;
+use canary_core::pool::space_pod::SpacePod;
 use canary_core::record::StartResult;
 use canary_core::sizing::time::{self, Ms};
 use canary_core::sizing::workshop::Crowd;
@@ -26,7 +28,7 @@ pub async fn count_nodes(
     let (old, new): (Vec<&Node>, Vec<&Node>) =
         usable.iter().partition(|node| before.node(&node.metadata.name).is_some());
     let need = blueprint.pod.requests();
-    let placeholder = before.placeholders().next().map(|pod| pod.spec.requests());
+    let placeholder = placeholder_for(&blueprint.pod, before).map(|pod| pod.spec.requests());
     let mut rooms = Rooms::new(preflight.api, now, &blueprint.pod);
     rooms.read(&usable).await?;
 
@@ -62,4 +64,12 @@ pub async fn count_nodes(
         crowd.placeholders(&Model::new(node), placeholder, Ms::MAX)
     });
     Ok((waste, needed))
+}
+
+/// One of the pool that keeps nodes warm for this Space. Another pool's may have any size.
+fn placeholder_for<'a>(space: &SpacePod, cluster: &'a Snapshot) -> Option<&'a Pod> {
+    let suits = |node: &&Node| pools::suits(space.placement(), &space.requests(), node);
+    let mut placed = cluster.nodes().filter(suits).flat_map(|node| cluster.placeholders_on(&node.metadata.name));
+    let may_come = |pod: &&Pod| pod.node().is_none() && space.placement().could_meet(&(&pod.spec).into());
+    placed.next().or_else(|| cluster.placeholders().find(may_come))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use canary_core::objects::{Object, Workspace};
-use canary_core::startup::{Cause, Code, Note, Observation, Start, Step, Stop, Terms, Tracker};
+use canary_core::startup::{Cause, Change, Code, Note, Observation, Start, Step, Stop, Terms, Tracker};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
@@ -118,7 +118,7 @@ impl Batch<'_> {
                 Some((index, answer)) = due.next(), if may_send && !watch.follower.observer.has_backlog() => match answer {
                     Ok(None) => {
                         unsent.set(unsent.get() - 1);
-                        self.send(index, &mut watch.follower, &mut creates).await;
+                        self.send(index, watch, &mut creates).await;
                     }
                     Ok(held_by) => creates.outcome.held_by = held_by,
                     Err(error) => creates.outcome.error = Some(error),
@@ -144,7 +144,8 @@ impl Batch<'_> {
     }
 
     /// Starts the clock and sends the request.
-    async fn send(&self, index: usize, follower: &mut Follower, creates: &mut Creates) {
+    async fn send(&self, index: usize, watch: &mut PoolWatch, creates: &mut Creates) {
+        let follower = &mut watch.follower;
         let (body, resumes) = (self.requests[index].body.clone(), self.requests[index].resumes.clone());
         let stopped = resumes.as_ref().map(|workspace| workspace.metadata.name.clone());
         creates.is_still_stopped = stopped.is_some();
@@ -166,6 +167,9 @@ impl Batch<'_> {
         *creates.tries.entry(index).or_default() += 1;
         if let Ok(began) = began.await {
             follower.add(index, Followed::new(Start::new(began, request, self.terms.clone(), before)));
+            for workload in watch.in_own_queue.values() {
+                follower.tell(index, &Observation::new(began, Change::Added(workload.clone())));
+            }
         }
     }
 }

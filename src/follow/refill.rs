@@ -1,8 +1,9 @@
 //! Sees to it that the warm pool is whole again after our Spaces evicted placeholders.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use canary_core::objects::WorkspaceSpec;
+use canary_core::objects::{OWN_QUEUE, Object, WorkspaceSpec};
 use canary_core::startup::{PoolImpact, Snapshot};
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
@@ -20,13 +21,15 @@ const STALLED_AFTER: Duration = Duration::from_secs(60);
 pub struct PoolWatch {
     pub follower: Follower,
     pub impact: PoolImpact,
+    /// The Workloads in the probe's own queue, by UID. Somebody else's may be admitted before a start of ours begins.
+    pub in_own_queue: BTreeMap<String, Object>,
     stop: CancellationToken,
 }
 
 impl PoolWatch {
     pub fn new(observer: Observer, space: &WorkspaceSpec, stop: &CancellationToken) -> Self {
         let impact = PoolImpact::new(space, &observer.snapshot, observer.now());
-        Self { follower: Follower::new(observer), impact, stop: stop.clone() }
+        Self { follower: Follower::new(observer), impact, in_own_queue: BTreeMap::new(), stop: stop.clone() }
     }
 
     pub fn cluster(&self) -> &Snapshot {
@@ -38,6 +41,13 @@ impl PoolWatch {
         let update = self.follower.next().await;
         if let Some(seen) = &update.seen {
             self.impact.observe(seen, &self.follower.observer.snapshot);
+            match seen.change.object() {
+                Some(object) if seen.change.is_deletion() => drop(self.in_own_queue.remove(&object.meta().uid)),
+                Some(object @ Object::Workload(workload)) if workload.spec.queue_name == OWN_QUEUE => {
+                    self.in_own_queue.insert(workload.metadata.uid.clone(), object.clone());
+                }
+                _ => {}
+            }
         }
         update
     }

@@ -232,7 +232,8 @@ impl Entry {
 
     /// `already_counted` if `ProbeGood` went out at the deadline, while the probe was still followed.
     pub fn of_probe(cluster: &str, result: &StartResult, is_primary: bool, already_counted: bool) -> Self {
-        let was_measured = matches!(result.verdict, Verdict::Healthy | Verdict::Degraded | Verdict::Failed);
+        let was_measured = matches!(result.verdict, Verdict::Healthy | Verdict::Degraded | Verdict::Failed)
+            && result.ending != Some(Ending::NotStarted);
         let good = result.good.filter(|_| result.trigger == Trigger::Scheduled && !already_counted);
         // A refusal after 50 ms would read as a fast start, so of the failures only a timeout has a value.
         let timed_out = result.verdict == Verdict::Failed

@@ -4,11 +4,12 @@
 
 use std::collections::BTreeSet;
 
-use canary_core::objects::{Kind, LocalQueue, Namespace, NodePool, QUEUE_LABEL};
+use canary_core::objects::{Kind, LocalQueue, Meta, Namespace, NodePool, QUEUE_LABEL};
 use canary_core::startup::Steering;
 use canary_core::text::listed;
 
 use super::describe::{describe, usual_queue};
+use super::labels;
 use super::template::TemplateError;
 use crate::cluster::{Api, Query};
 use crate::config::{COLD_NODE_POOL, Config, Space};
@@ -67,7 +68,9 @@ impl Chooser<'_> {
         let namespace = space.namespace_or(self.api.default_namespace()).to_owned();
         let usual = usual_queue(&namespace);
         let queues: Vec<LocalQueue> = self.list(&Query::namespace(&namespace)).await;
-        let queues = Vec::from_iter(queues.into_iter().map(|queue| queue.metadata.name));
+        let is_not_ours = |queue: &Meta| labels::expiry(queue).is_none();
+        let queues =
+            Vec::from_iter(queues.into_iter().map(|queue| queue.metadata).filter(is_not_ours).map(|queue| queue.name));
         if queues.is_empty()
             || queues.contains(&usual)
             || !describe(self.api, space).await.is_ok_and(|blueprint| blueprint.pod.queue.as_ref() == Some(&usual))

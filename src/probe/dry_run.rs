@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use canary_core::objects::{Kind, LocalQueue, QUEUE_LABEL, StorageClass};
+use canary_core::objects::StorageClass;
 use canary_core::startup::{Code, Steering};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
@@ -28,13 +28,14 @@ pub async fn dry_run(context: Context<'_>, probe: &Probe) -> Result<DryRun, Prob
     let AtTheGates { preflight, clearance, .. } = run.look().await?;
     preflight.warn_of_missing_priority_class();
     warn_of_unchecked(&clearance.gates);
-    for cause in &clearance.gates.held_by {
-        tracing::warn!("probe {} would be skipped ({}): {} {}", probe.name, cause.code, cause.message, cause.fix);
+    let outcome = if clearance.gates.user_would_wait.is_some() { "fail" } else { "be skipped" };
+    for cause in clearance.gates.into_causes() {
+        tracing::warn!("probe {} would {outcome} ({}): {} {}", probe.name, cause.code, cause.message, cause.fix);
     }
     let Some(manifest) = clearance.steered.and_then(|steered| run.manifests(&steered).pop()) else {
         return Ok(DryRun::Held);
     };
-    warn_of_missing(context.api, run.namespace(), &manifest).await;
+    warn_of_missing_class(context.api, &manifest).await;
     match template::try_manifest(context.api, run.namespace(), &manifest).await {
         Ok(_) => Ok(DryRun::Accepted(manifest)),
         Err(error) => match follow::rejection(&error) {
@@ -61,17 +62,12 @@ pub async fn wait_for_pool(context: Context<'_>, probe: &Probe, mut waiting: imp
     context.stop.run_until_cancelled(recovery).await;
 }
 
-/// The server accepts these names unchecked, and the Space then never starts.
-async fn warn_of_missing(api: &Api, namespace: &str, manifest: &Value) {
-    async fn check<K: Kind>(api: &Api, namespace: &str, name: &Value) {
-        let Some(name) = name.as_str() else { return };
-        if api.get::<K>(namespace, name).await.is_err_and(|error| error.code() == Some(404)) {
-            tracing::warn!(
-                "there is no {} {name}, so this probe would not start. `spaces-canary doctor` says more",
-                K::KIND
-            );
-        }
+/// The server accepts the name unchecked, and the Space then never starts.
+async fn warn_of_missing_class(api: &Api, manifest: &Value) {
+    let Some(name) = manifest["spec"]["storage"]["storageClassName"].as_str() else { return };
+    if api.get::<StorageClass>("", name).await.is_err_and(|error| error.code() == Some(404)) {
+        tracing::warn!(
+            "there is no StorageClass {name}, so this probe would not start. `spaces-canary doctor` says more"
+        );
     }
-    check::<LocalQueue>(api, namespace, &manifest["metadata"]["labels"][QUEUE_LABEL]).await;
-    check::<StorageClass>(api, "", &manifest["spec"]["storage"]["storageClassName"]).await;
 }

@@ -16,8 +16,6 @@ pub enum ProbeError {
         "a cold probe needs a dedicated NodePool, and {name} {problem}. Make one as docs/install.md says, or give --cold-node-pool"
     )]
     ColdPool { name: String, problem: &'static str },
-    #[error("a preempt probe must see the warm nodes: {0}")]
-    BlindToPool(String),
     #[error("the probe cannot be aimed at that zone: {0}. Correct or leave out --zone and `zone`")]
     NoZone(String),
     #[error(transparent)]

@@ -2,12 +2,25 @@
 
 use canary_core::objects::Meta;
 use jiff::Timestamp;
+use serde_json::{Value, json};
 
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const CANARY: &str = "spaces-canary";
 /// Shared by the Workspaces of one probe or drill.
 pub const RUN: &str = "spaces-canary/run";
 pub const EXPIRES_AT: &str = "spaces-canary/expires-at";
+
+/// On our queue: where the Lease is whose holder looks after it.
+pub const LEASE_NAMESPACE: &str = "spaces-canary/lease-namespace";
+
+/// The metadata of an object that a run makes.
+pub fn marked(name: &str, run: &str, expires_at: Timestamp) -> Value {
+    json!({
+        "name": name,
+        "labels": {MANAGED_BY: CANARY, RUN: run},
+        "annotations": {EXPIRES_AT: expires_at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()},
+    })
+}
 
 /// Selects every probe.
 pub fn selector() -> String {
@@ -44,14 +57,12 @@ pub fn drill_work(run: &str) -> String {
 pub fn is_work_of(holder: &str, workspace: &str) -> bool {
     let work = holder.split_once(" (").map_or(holder, |(work, _)| work);
     let drill = workspace.strip_prefix("canary-drill-").and_then(|rest| rest.rsplit_once('-'));
-    // The first release does not say which drill it is.
-    work == workspace || drill.is_some_and(|(_, run)| work == drill_work(run) || work == "a drill")
+    work == workspace || drill.is_some_and(|(_, run)| work == drill_work(run))
 }
 
 #[cfg(test)]
 mod tests {
     use canary_core::objects::Workspace;
-    use serde_json::json;
 
     use super::*;
     use crate::probe::manifest;
@@ -63,7 +74,6 @@ mod tests {
         let owned = |work: &str| names.map(|name| is_work_of(&format!("{work} (process 1 on a)"), name));
         assert_eq!(owned("canary-cpu-aaaaaa"), [true, false, false, false]);
         assert_eq!(owned(&drill_work("aaaaaa")), [false, false, true, false]);
-        assert_eq!(owned("a drill"), [false, false, true, true]);
     }
 
     #[test]

@@ -3,16 +3,18 @@
 //! The operator fills only absent fields from the template, so any field that we set starts from the template's value.
 
 use canary_core::gates::ledger;
+use canary_core::gates::queue::Queueing;
 use canary_core::objects::{
-    HOSTNAME, Kind, Labels, LocalQueue, NODE_POOL, NodePool, PRIORITY_LABEL, QUEUE_LABEL, Workspace, WorkspaceSpec,
-    ZONE,
+    HOSTNAME, Kind, Labels, LocalQueue, NODE_POOL, Node, NodePool, OWN_QUEUE, PRIORITY_LABEL, QUEUE_LABEL, Workspace,
+    WorkspaceSpec, ZONE,
 };
 use canary_core::pool::placement::{Placement, is_in};
+use canary_core::pool::queues::Queues;
 use canary_core::pool::space_pod::SpacePod;
 use canary_core::pool::warm::WarmNode;
 use canary_core::seen::Seen;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{NodeSelectorTerm, PodAffinityTerm, Taint, Toleration};
+use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm, PodAffinityTerm, Taint, Toleration};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 
@@ -81,8 +83,26 @@ impl Blueprint {
         ledger::queue_names(&self.namespace, self.pod.queue.as_deref(), self.local_queue.iter().flatten().next())
     }
 
-    /// Pins it to one warm node and makes it repel that node's placeholders, so the scheduler must evict them.
-    pub fn preempting(mut self, target: &WarmNode) -> Self {
+    pub fn queueing<'a>(&'a self, queues: &'a Queues) -> Queueing<'a> {
+        Queueing { namespace: &self.namespace, pod: &self.pod, local_queue: &self.local_queue, queues }
+    }
+
+    /// Gives the pod the flavors that the team's queue would give so many `spaces` now.
+    pub fn take_flavors(&mut self, queues: &Queues, spaces: usize) {
+        let choices = self.queueing(queues).team().map(|team| team.flavor_choices(spaces));
+        self.pod.set_flavor_choices(choices.unwrap_or_default());
+    }
+
+    pub fn through_own_queue(mut self) -> Self {
+        self.labels.insert(QUEUE_LABEL.into(), OWN_QUEUE.into());
+        self.pod.queue = Some(OWN_QUEUE.into());
+        self
+    }
+
+    /// Holds it to these nodes. Karpenter launches nothing for a pod that names hosts.
+    pub fn pinned_to(mut self, nodes: &[&Node]) -> Self {
+        let hosts = nodes.iter().map(|node| node.metadata.label(HOSTNAME).unwrap_or(&node.metadata.name).into());
+        let pin = NodeSelectorRequirement { values: Some(hosts.collect()), ..is_in(HOSTNAME, "") };
         let affinity = self.pod.space.affinity.get_or_insert_default();
         let required =
             &mut affinity.node_affinity.get_or_insert_default().required_during_scheduling_ignored_during_execution;
@@ -91,9 +111,15 @@ impl Blueprint {
             terms.push(NodeSelectorTerm::default());
         }
         // Terms are alternatives, so the pin goes into each.
-        let host = target.node.metadata.label(HOSTNAME).unwrap_or(&target.node.metadata.name);
-        terms.iter_mut().for_each(|term| term.match_expressions.get_or_insert_default().push(is_in(HOSTNAME, host)));
+        terms.iter_mut().for_each(|term| term.match_expressions.get_or_insert_default().push(pin.clone()));
+        self.changed.push("affinity");
+        self
+    }
 
+    /// Pins it to one warm node and makes it repel that node's placeholders, so the scheduler must evict them.
+    pub fn preempting(self, target: &WarmNode) -> Self {
+        let mut pinned = self.pinned_to(&[target.node]);
+        let affinity = pinned.pod.space.affinity.get_or_insert_default();
         let repelled =
             &mut affinity.pod_anti_affinity.get_or_insert_default().required_during_scheduling_ignored_during_execution;
         repelled.get_or_insert_default().extend(target.placeholders.iter().map(|placeholder| {
@@ -106,8 +132,7 @@ impl Blueprint {
                 ..Default::default()
             }
         }));
-        self.changed.push("affinity");
-        self
+        pinned
     }
 
     /// Sends it to a dedicated NodePool.
@@ -118,8 +143,10 @@ impl Blueprint {
             effect: Some(taint.effect.clone()),
             ..Default::default()
         };
-        self.pod.space.node_selector.insert(NODE_POOL.into(), pool.metadata.name.clone());
-        self.pod.space.tolerations.extend(pool.spec.template.spec.taints.iter().map(tolerating));
+        self.pod.steer(|space| {
+            space.node_selector.insert(NODE_POOL.into(), pool.metadata.name.clone());
+            space.tolerations.extend(pool.spec.template.spec.taints.iter().map(tolerating));
+        });
         self.changed.extend(["nodeSelector", "tolerations"]);
         self
     }
@@ -127,7 +154,7 @@ impl Blueprint {
     /// Holds it to one zone, as a volume there would.
     pub fn in_zone(mut self, zone: Option<&str>) -> Self {
         if let Some(zone) = zone {
-            self.pod.space.node_selector.insert(ZONE.into(), zone.into());
+            self.pod.steer(|space| drop(space.node_selector.insert(ZONE.into(), zone.into())));
             self.changed.push("nodeSelector");
         }
         self
@@ -145,26 +172,39 @@ impl Blueprint {
         if stopped.spec.node_selector.contains_key(ZONE) {
             spec["nodeSelector"][ZONE] = merged["nodeSelector"][ZONE].clone();
         }
-        json!({"metadata": {"uid": stopped.metadata.uid}, "spec": spec})
+        if stopped.spec.affinity != self.pod.space.affinity {
+            // The first start was pinned, and a merge patch takes away only what it sets to null.
+            spec["affinity"] = merged["affinity"].clone();
+            let mut part = &mut spec["affinity"];
+            for key in ["nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"] {
+                if !part.is_null() {
+                    part = &mut part[key];
+                }
+            }
+        }
+        let mut metadata = json!({"uid": stopped.metadata.uid});
+        let queue = self.labels.get(QUEUE_LABEL).map(String::as_str);
+        if stopped.metadata.label(QUEUE_LABEL) != queue {
+            metadata["labels"] = json!({QUEUE_LABEL: queue});
+        }
+        json!({"metadata": metadata, "spec": spec})
     }
 
     pub fn manifest(&self, name: &str, run: &str, expires_at: Timestamp) -> Value {
-        let mut labels = self.labels.clone();
-        labels.insert(labels::MANAGED_BY.into(), labels::CANARY.into());
-        labels.insert(labels::RUN.into(), run.into());
+        let mut metadata = labels::marked(name, run, expires_at);
+        metadata["namespace"] = self.namespace.as_str().into();
+        for (key, value) in &self.labels {
+            if metadata["labels"][key].is_null() {
+                metadata["labels"][key] = value.as_str().into();
+            }
+        }
         // Public ownership lets another account sweep it; OwnerOnly access keeps others out of its IDE.
         let mut spec = json!({"displayName": name, "desiredStatus": "Running", "ownershipType": "Public", "accessType": "OwnerOnly"});
         let merged = json!(self.pod.space);
         for field in self.changed.iter().chain(&["templateRef"]).filter(|field| !merged[**field].is_null()) {
             spec[*field] = merged[*field].clone();
         }
-        let annotations = json!({labels::EXPIRES_AT: expires_at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()});
-        json!({
-            "apiVersion": Workspace::API_VERSION,
-            "kind": Workspace::KIND,
-            "metadata": {"name": name, "namespace": self.namespace, "labels": labels, "annotations": annotations},
-            "spec": spec,
-        })
+        json!({"apiVersion": Workspace::API_VERSION, "kind": Workspace::KIND, "metadata": metadata, "spec": spec})
     }
 
     /// A manifest for a dry run, which is never stored.
@@ -246,6 +286,21 @@ mod tests {
             .map(|node| steered.placement().allows(&node));
         assert_eq!(allowed, [true, false, false, false]);
         assert!(steered.placement().repels("team", &placeholder));
+    }
+
+    #[test]
+    fn a_resume_drops_the_pin_of_its_first_start_and_takes_its_own_queue() {
+        let blueprint = |template| Blueprint::new("team", &Space::default(), template, Some("team-localqueue"));
+        let patch = |template: Workspace| {
+            let first = blueprint(template.clone()).pinned_to(&[&from_json(json!({"metadata": {"name": "a"}}))]);
+            blueprint(template).through_own_queue().resume_patch(&from_json(first.trial_manifest()))
+        };
+        let plain = patch(Workspace::default());
+        assert_eq!(plain["spec"], json!({"desiredStatus": "Running", "affinity": null}));
+        assert_eq!(plain["metadata"]["labels"], json!({QUEUE_LABEL: OWN_QUEUE}));
+        assert_eq!(patch(gpu_template())["spec"]["affinity"], json!(gpu_template().spec.affinity));
+        let spread = patch(from_json(json!({"spec": {"affinity": {"podAffinity": {}}}})));
+        assert_eq!(spread["spec"]["affinity"], json!({"podAffinity": {}, "nodeAffinity": null}));
     }
 
     #[test]

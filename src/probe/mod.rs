@@ -8,6 +8,7 @@ mod error;
 pub mod labels;
 pub mod lease;
 pub mod manifest;
+pub mod own_queue;
 pub mod preflight;
 mod prober;
 pub mod run;

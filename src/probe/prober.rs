@@ -4,12 +4,14 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use canary_core::gates::Gates;
 use canary_core::pool::space_pod::SpacePod;
 use canary_core::record::{self, ResultLabel, StartResult, Trigger};
 use canary_core::startup::{Analysis, Cause, Ending, Path, Start, Steering, Tracker, Verdict};
 use canary_core::text;
 use jiff::Timestamp;
 
+use super::own_queue::ACTIVE_WITHIN;
 use super::preflight::{Leg, warn_of_unchecked};
 use super::run::{Action, AtTheGates, Context, Measured, Prepared, Run, despite_panic};
 use super::{ProbeError, cleanup};
@@ -55,10 +57,11 @@ impl<'a> Prober<'a> {
         Self { context, sink, warned: RefCell::default() }
     }
 
-    /// The longest that one probe can take: its turn, two sweeps, its starts, its cleanup and the refill.
+    /// The longest that one probe can take: its turn, three sweeps, its queue, its starts, its cleanup and the refill.
     pub fn longest(&self, probe: &Probe) -> Duration {
         let safety = &self.context.config.safety;
-        self.context.lease_wait() + self.context.lifetime(probe) + safety.cleanup_timeout * 3 + safety.refill_timeout
+        let waits = self.context.lease_wait() + ACTIVE_WITHIN + safety.cleanup_timeout * 4 + safety.refill_timeout;
+        waits + self.context.lifetime(probe)
     }
 
     /// `progress` hears of each change, and `report` of the result as soon as it is saved.
@@ -109,7 +112,7 @@ impl<'a> Prober<'a> {
             Some(done) => done,
             None => futures::join!(Box::pin(run.clean_up(drop)), self.sink.flush()),
         };
-        let mut is_clean = is_gone && run.swept.is_some_and(|swept| swept.remaining == 0);
+        let mut is_clean = is_gone && run.swept.is_some_and(|swept| swept.remaining + swept.leftovers == 0);
         if published.is_ok() && result.is_some() && self.context.config.cloudwatch.is_some() {
             let leftovers = self.count_leftovers(&run, is_gone).await;
             is_clean &= leftovers == Some(0);
@@ -146,13 +149,13 @@ impl<'a> Prober<'a> {
         let not_measured = |result| Ok(Attempted::NotMeasured(Some(result)));
         let mut asked = match Box::pin(run.prepare()).await? {
             Prepared::Interrupted => return not_measured(inconclusive(run, probe, Ending::Interrupted)),
-            Prepared::NotOurTurn(cause) => return not_measured(skipped(&run.label(), probe, vec![cause])),
+            Prepared::NotOurTurn(gates) => return not_measured(not_created(run.label(), probe, gates)),
             Prepared::AtTheGates(asked) => asked,
         };
         warn_of_unchecked(&asked.clearance.gates);
         asked.preflight.warn_of_missing_priority_class();
         let measured = loop {
-            let Some(steered) = asked.clearance.steered.take().filter(|_| asked.clearance.gates.are_open()) else {
+            let Some(steered) = Box::pin(run.open_way(&mut asked.clearance)).await? else {
                 return not_measured(held_back(run, probe, *asked));
             };
             self.warn_of_early_available(probe, &steered.pod);
@@ -202,7 +205,7 @@ impl<'a> Prober<'a> {
         if !differences.is_empty() {
             self.warn_once(format!(
                 "the pod of probe {} is not the one that the safety gates reckoned with: {}. A webhook or a policy \
-                 may change it, so leave its queue some spare quota",
+                 may change it",
                 probe.name,
                 differences.join("; ")
             ));
@@ -247,14 +250,21 @@ fn skipped(label: &ResultLabel, probe: &Probe, causes: Vec<Cause>) -> StartResul
     StartResult { template: probe.space.template.clone(), resumed: probe.resume, ..result }
 }
 
+fn not_created(label: ResultLabel, probe: &Probe, gates: Gates) -> StartResult {
+    let (label, has_failed) =
+        (ResultLabel { unchecked: gates.unchecked.clone(), ..label }, gates.user_would_wait.is_some());
+    let result = skipped(&label, probe, gates.into_causes());
+    if has_failed { result.failed_in_queue() } else { result }
+}
+
 fn held_back(run: &Run, probe: &Probe, AtTheGates { preflight, clearance, .. }: AtTheGates) -> StartResult {
-    let label = ResultLabel { unchecked: clearance.gates.unchecked, ..run.label() };
     let pod = &preflight.blueprint.pod;
+    let label = ResultLabel { team_queue: pod.queue.clone(), ..run.label() };
     StartResult {
         warm_nodes: clearance.warm_nodes,
         image: pod.space.image.as_deref().map(text::clean),
         requests: Some(pod.requests().asked()),
-        ..skipped(&label, probe, clearance.gates.held_by)
+        ..not_created(label, probe, clearance.gates)
     }
 }
 

@@ -9,18 +9,19 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use canary_core::gates::Gates;
 use canary_core::objects::Workspace;
 use canary_core::record::{ResultLabel, StartResult, Trigger};
-use canary_core::startup::Cause;
 use futures::FutureExt;
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::cleanup::{Removal, Swept};
+use super::cleanup::{self, Removal, Swept};
 use super::lease::LeaseGuard;
 use super::manifest::{self, Blueprint};
+use super::own_queue::ACTIVE_WITHIN;
 use super::preflight::{Clearance, Preflight};
 use super::{ProbeError, labels};
 use crate::cluster::Api;
@@ -30,6 +31,9 @@ use crate::store;
 
 /// Covers the requests around a run, and clocks that differ.
 const MARGIN: Duration = Duration::from_secs(30);
+
+/// The queue gets what is left of the cleanup's time, and at least this.
+const QUEUE_CLEANUP: Duration = Duration::from_secs(5);
 
 /// What all the runs of one command share.
 #[derive(Clone, Copy)]
@@ -47,10 +51,10 @@ impl Context<'_> {
         self.config.safety.lease_wait.unwrap_or(usual)
     }
 
-    /// The longest that a probe's Space may be needed. A resume has two starts, a stop and a pause.
+    /// The longest that a probe's Space may be needed. A resume has two starts, a stop, a pause and a new queue.
     pub fn lifetime(&self, probe: &Probe) -> Duration {
         let start = probe.cold_deadline + MARGIN;
-        if probe.resume { (start + self.config.safety.cleanup_timeout) * 2 } else { start }
+        if probe.resume { (start + self.config.safety.cleanup_timeout) * 2 + ACTIVE_WITHIN } else { start }
     }
 }
 
@@ -78,6 +82,7 @@ pub struct Run<'a> {
     /// A resume probe's Space, once its first start is over and it has stopped.
     stopped: Option<Stopped>,
     may_have_created: bool,
+    may_have_queue: bool,
     /// The names whose create got no answer, each with the time until which it may still be stored.
     unconfirmed: BTreeMap<String, Instant>,
     /// It evicted a placeholder or had a node launched, and counts against the daily cap.
@@ -94,7 +99,8 @@ struct Stopped {
 
 pub enum Prepared<'a> {
     Interrupted,
-    NotOurTurn(Cause),
+    /// Another run has the Lease, or we may not ask.
+    NotOurTurn(Gates),
     AtTheGates(Box<AtTheGates<'a>>),
 }
 
@@ -131,6 +137,7 @@ impl<'a> Run<'a> {
             swept: None,
             stopped: None,
             may_have_created: false,
+            may_have_queue: false,
             unconfirmed: BTreeMap::new(),
             disturbed: false,
             failures: Vec::new(),
@@ -141,17 +148,17 @@ impl<'a> Run<'a> {
         self.probe.space.namespace_or(self.context.api.default_namespace())
     }
 
-    /// The longest that its Spaces may be needed.
-    fn longest(&self) -> Duration {
-        match self.action {
+    /// A change to a Space's annotations would replace its pod, so this covers the longest that it may be needed.
+    fn expires_at(&self) -> Timestamp {
+        let longest = match self.action {
             Action::Probe => self.context.lifetime(self.probe),
             Action::Drill { over, stay, .. } => over + self.probe.cold_deadline + stay,
-        }
+        };
+        self.context.api.server_now().checked_add(longest).unwrap_or(Timestamp::MAX)
     }
 
-    /// A change to its annotations would replace its pod, so its expiry covers the longest that it may be needed.
     pub fn manifests(&self, steered: &Blueprint) -> Vec<Value> {
-        let expires_at = self.context.api.server_now().checked_add(self.longest()).unwrap_or(Timestamp::MAX);
+        let expires_at = self.expires_at();
         self.names.iter().map(|name| steered.manifest(name, &self.id, expires_at)).collect()
     }
 
@@ -165,9 +172,9 @@ impl<'a> Run<'a> {
     ///
     /// `progress` hears how many Spaces are left.
     pub async fn clean_up(&mut self, progress: impl FnMut(usize)) -> bool {
-        let mut is_gone = true;
+        let Context { api, config, .. } = self.context;
+        let (began, mut is_gone) = (Instant::now(), true);
         if std::mem::take(&mut self.may_have_created) {
-            let Context { api, config, .. } = self.context;
             let names: Vec<&str> = self.names.iter().map(String::as_str).collect();
             let removal = Removal {
                 namespace: self.namespace(),
@@ -178,6 +185,15 @@ impl<'a> Run<'a> {
             let removed = removal.run(api, config.safety.cleanup_timeout, progress).await;
             is_gone = removed.is_ok();
             self.failures.extend(removed.err().map(Into::into));
+        }
+        if std::mem::take(&mut self.may_have_queue) {
+            let limit = config.safety.cleanup_timeout.saturating_sub(began.elapsed()).max(QUEUE_CLEANUP);
+            let removed = Box::pin(cleanup::remove_queue(api, &self.id, limit)).await;
+            // A Space that stays keeps its queue, and has been named already.
+            if let (true, Err(error)) = (is_gone, removed) {
+                is_gone = false;
+                self.failures.push(error.into());
+            }
         }
         if let Some(lease) = self.lease.take() {
             lease.release(self.disturbed).await;

@@ -62,6 +62,9 @@ pub fn outcome(result: &StartResult) -> String {
         Some(Ending::Interrupted) => format!("interrupted after {elapsed}{stuck}"),
         Some(Ending::ClockJumped) => "the clocks disagree, as after a laptop's sleep, so there is no time".into(),
         Some(Ending::LostSight) => format!("lost sight of the Workspace after {elapsed}{stuck}"),
+        Some(Ending::NotStarted) if result.verdict == Verdict::Failed => {
+            "a user's Space would wait in the queue".into()
+        }
         Some(Ending::NotStarted) if result.good == Some(false) => "the pool is full, which counts as bad".into(),
         Some(Ending::NotStarted) => "a safety gate held it back".into(),
         Some(Ending::StillStarting) => format!("still starting after {elapsed}{stuck}"),
@@ -162,6 +165,13 @@ fn full(result: &StartResult) -> String {
             &"path",
             format!("{}{}", result.path, asked.map_or(String::new(), |intended| format!(" (asked for {intended})"))),
         );
+    }
+    if let Some((queue, team)) = result.queue.as_ref().zip(result.team_queue.as_ref()).filter(|(a, b)| a != b) {
+        let checks = match result.admission_checks_left_out.as_slice() {
+            [] => String::new(),
+            checks => format!(", without its admission checks {}", text::listed(checks)),
+        };
+        row(&"via", clean(&format!("queue {queue}, which stands in for {team}{checks}")));
     }
     if let Some(node) = &result.node {
         let facts: Vec<&str> =

@@ -46,10 +46,11 @@ impl Resizer<'_> {
         let lease = match Box::pin(request.take(patience, || stop.is_cancelled())).await? {
             Attempt::Taken(lease) => lease,
             Attempt::Busy(cause) => return Err(ResizeError::NotOurTurn(cause)),
+            Attempt::Forbidden(error) => {
+                tracing::warn!("a probe may be running during this resize: this account may not {}", error.request());
+                return self.write_afresh(goal).await;
+            }
         };
-        if let Err(unread) = lease.ledger() {
-            tracing::warn!("a probe may be running during this resize: this account {unread}");
-        }
         let outcome = self.write_afresh(goal).await;
         Box::pin(lease.release(false)).await;
         outcome

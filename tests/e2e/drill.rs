@@ -75,7 +75,7 @@ fn it_starts_nothing_unasked_and_ctrl_c_in_a_drill_of_fifty_leaves_nothing() {
 }
 
 #[test]
-fn a_staggered_drill_stops_before_it_would_evict_a_user_who_came_meanwhile() {
+fn a_staggered_drill_evicts_no_user_who_came_meanwhile() {
     let lab = Lab::shared();
     without_volumes(&lab);
     lab.set_cpu_quota(OTHER_NAMESPACE, "0");
@@ -83,17 +83,35 @@ fn a_staggered_drill_stops_before_it_would_evict_a_user_who_came_meanwhile() {
     drill(&lab, "--spaces 3").finish().exits(2).says("2 fit now").says("no quota for the other 1");
     drill(&lab, "--spaces 1 --cpu 100 --yes").finish().exits(2).says("would reject");
 
-    let running = drill(&lab, "--spaces 2 --over 10s --yes").start();
+    let running = drill(&lab, "--spaces 2 --over 5s --yes").start();
     lab.wait_until("its first Space", || !probes_in(&lab).is_empty());
     // Paused, so that the user comes before its second Space however slow this machine is.
     running.signal("STOP");
     lab.start_space(Space::new("user").priority_class("background-priority"));
     running.signal("CONT");
-    let summary = running.wait().exits(3).result();
-    assert_has(&summary["held_by"], json!({"code": "would-evict"}));
-    assert_eq!((lab.starts().len(), &summary["causes"]), (2, &json!({})));
+    let summary = running.wait().exits(0).result();
+    assert_eq!((lab.starts().len(), &summary["causes"]), (3, &json!({})));
     assert!(is_true(&lab.get("Workspace", NAMESPACE, "user").unwrap(), "Available"));
     assert_nothing_left(&lab);
+}
+
+#[test]
+fn it_is_held_if_the_autoscaler_would_keep_its_nodes() {
+    let lab = Lab::shared();
+    without_volumes(&lab);
+    lab.install_autoscaler(guide_autoscaler());
+    drill(&lab, "--spaces 3 --cpu 30 --yes").finish().exits(4).says("pool-would-grow");
+    assert!(lab.starts().is_empty());
+    drill(&lab, "--spaces 3 --cpu 30 --dry-run --allow-pool-growth").finish().exits(0);
+    drill(&lab, "--spaces 2 --cpu 30 --yes").finish().exits(0);
+}
+
+#[test]
+fn a_forecast_may_be_for_more_spaces_than_a_drill_starts() {
+    let lab = Lab::shared();
+    drill(&lab, "--spaces 350 --yes").finish().exits(2).says("--dry-run");
+    // The team's 960Gi hold 106 Spaces of 9Gi.
+    assert_has(&drill(&lab, "--spaces 350 --dry-run").finish().exits(0).result(), json!({"without_quota": 244}));
 }
 
 #[test]

@@ -6,52 +6,6 @@ use serde_json::json;
 use crate::support::*;
 
 #[test]
-fn no_probe_evicts_a_user_of_its_own_queue() {
-    let lab = Lab::shared();
-    lab.start_space(Space::new("user").priority_class("background-priority"));
-    lab.set_cpu_quota(NAMESPACE, "3");
-    assert_held(&lab, "", "would-evict");
-    canary(
-        &lab,
-        &format!(
-            "drill --spaces 2 --yes -n {NAMESPACE} --template {TEMPLATE} --cpu 1 --priority-class {PRIORITY_CLASS}"
-        ),
-    )
-    .finish()
-    .exits(4)
-    .says("would-evict");
-}
-
-#[test]
-fn a_probe_that_waits_for_quota_gives_up_before_it_could_evict_a_newcomer() {
-    let lab = Lab::shared();
-    without_volumes(&lab);
-    lab.set_cpu_quota(OTHER_NAMESPACE, "0");
-    lab.set_cpu_quota(NAMESPACE, "5");
-    lab.start_space(Space::new("equal").cpu("3"));
-    let waiting = probe(&lab, "--trace t.jsonl").start();
-    lab.wait_until("Kueue to refuse the probe", || {
-        let workloads = lab.list("Workload", NAMESPACE);
-        workloads.iter().any(|workload| condition(workload, "QuotaReserved").is_some_and(|it| it["status"] == "False"))
-    });
-    lab.start_space(Space::new("newcomer").cpu("1").priority_class("background-priority"));
-
-    let result = waiting.wait().exits(1).result();
-    assert_has(&result, json!({"ending": "stopped-early", "good": false}));
-    assert_eq!(causes(&result), ["queue-full"]);
-    assert!(result["causes"][0]["message"].as_str().unwrap().contains("evict pod-workspace-newcomer"), "{result:#}");
-    assert_eq!(canary(&lab, "explain --json --from t.jsonl").finish().result(), result);
-}
-
-#[test]
-fn no_probe_evicts_a_borrower_even_of_higher_priority() {
-    let lab = Lab::shared();
-    lab.start_space(Space::new("borrower").namespace(OTHER_NAMESPACE).priority_class("training-priority"));
-    lab.set_cpu_quota(NAMESPACE, "3");
-    assert_held(&lab, "", "would-evict");
-}
-
-#[test]
 fn the_pool_and_the_volume_are_protected() {
     let lab = Lab::shared();
     assert_held(&lab, &format!("--storage-class {RETAIN_STORAGE_CLASS}"), "volume-would-leak");

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-const MOST_REQUESTS: usize = 45;
+const MOST_REQUESTS: usize = 65;
 const RENEW_EVERY_SECONDS: u64 = 20;
 
 #[track_caller]

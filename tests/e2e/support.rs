@@ -61,12 +61,19 @@ pub fn probes_in(lab: &Lab) -> Vec<Value> {
     lab.list_labelled("Workspace", "", PROBE_SELECTOR)
 }
 
-/// No probe's Workspace, pod or volume claim is there, right now.
+/// No probe's Workspace, pod, volume claim or queue is there, right now.
 #[track_caller]
 pub fn assert_nothing_left(lab: &Lab) {
     let all = ["Workspace", "Pod", "PersistentVolumeClaim"].into_iter().flat_map(|kind| lab.list(kind, NAMESPACE));
     let names = all.map(|object| object["metadata"]["name"].as_str().unwrap().to_owned());
     assert_eq!(names.filter(|name| name.contains("canary-")).collect::<Vec<_>>(), Vec::<String>::new());
+    let queues = ["ClusterQueue", "LocalQueue"].map(|kind| lab.list_labelled(kind, "", PROBE_SELECTOR));
+    assert_eq!(queues.concat(), Vec::<Value>::new());
+}
+
+/// As the minute after its holder was killed would.
+pub fn expire_lease(lab: &Lab) {
+    lab.patch("Lease", "default", "spaces-canary", json!({"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}));
 }
 
 /// That gate alone skips the probe, and nothing is created.

@@ -1,12 +1,16 @@
-//! A gate that cannot look says so, and holds the probe only when told to.
+//! A gate that cannot look says so. It holds the probe if it guards users, or when told to.
 
 use lab::*;
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// May do all that a probe does, except in one API group, where it has only these resources.
-fn user_limited_in(lab: &Lab, group: &str, resources: &[&str]) -> Identity {
+pub fn user_with_kueue_rules(lab: &Lab, resources: Value, verbs: Value) -> Identity {
+    user_limited_in(lab, "kueue.x-k8s.io", resources, verbs)
+}
+
+/// May do all that a probe does, except in one API group, where it has only these verbs on these resources.
+fn user_limited_in(lab: &Lab, group: &str, resources: Value, verbs: Value) -> Identity {
     let groups = [
         "",
         "apps",
@@ -20,7 +24,7 @@ fn user_limited_in(lab: &Lab, group: &str, resources: &[&str]) -> Identity {
     let others: Vec<_> = groups.into_iter().filter(|other| *other != group).collect();
     lab.user(json!([
         {"apiGroups": others, "resources": ["*"], "verbs": ["*"]},
-        {"apiGroups": [group], "resources": resources, "verbs": ["*"]},
+        {"apiGroups": [group], "resources": resources, "verbs": verbs},
     ]))
 }
 
@@ -47,17 +51,24 @@ fn assert_unchecked(lab: &Lab, user: &Identity, args: &str, gate: &str, permissi
 fn without_deployments_the_pools_growth_is_unchecked() {
     let lab = Lab::shared();
     without_volumes(&lab);
-    let user = user_limited_in(&lab, "apps", &["daemonsets"]);
+    let user = user_limited_in(&lab, "apps", json!(["daemonsets"]), json!(["*"]));
     assert_unchecked(&lab, &user, "--path preempt", "pool-would-grow", "list deployments");
 }
 
 #[test]
-fn without_cluster_queues_eviction_is_unchecked() {
+fn the_gates_that_guard_users_hold_when_they_cannot_look() {
     let lab = Lab::shared();
-    without_volumes(&lab);
-    let readable = ["localqueues", "resourceflavors", "workloadpriorityclasses", "workloads"];
-    let user = user_limited_in(&lab, "kueue.x-k8s.io", &readable);
-    assert_unchecked(&lab, &user, "", "would-evict", "list clusterqueues");
+    for (group, resources, args, gate) in [
+        ("kueue.x-k8s.io", json!(["localqueues", "resourceflavors", "workloads"]), "", "would-evict"),
+        ("", json!(["pods", "events", "persistentvolumeclaims"]), "", "would-evict"),
+        ("", json!(["pods", "events", "persistentvolumeclaims"]), "--path preempt", "last-warm-node"),
+        ("coordination.k8s.io", json!(["leasecandidates"]), "", "probe-running"),
+    ] {
+        let user = user_limited_in(&lab, group, resources, json!(["*"]));
+        let result = probe(&lab, args).env("KUBECONFIG", &user.kubeconfig).finish().exits(4).result();
+        assert!(causes(&result) == [gate] && is_unchecked(&result, gate), "{result:#}");
+    }
+    assert!(lab.starts().is_empty());
 }
 
 #[test]

@@ -1,128 +1,118 @@
-//! The gate `would-evict`: whether Kueue or the scheduler could make room for a probe at a user's expense.
+//! The gate `would-evict`, for what a queue of the probe's own cannot rule out: it still takes room on a node.
+
+use std::collections::BTreeSet;
 
 use super::Answer;
-use crate::objects::{LocalQueue, Node, PriorityClass};
-use crate::pool::queues::{Admitted, Queues};
-use crate::pool::quota::{Ask, Shortage, Threat};
+use crate::objects::{FlavorSpec, Node, PriorityClass, ResourceFlavor, Workload};
+use crate::pool::placement::Placement;
+use crate::pool::pools::suits;
+use crate::pool::queues::Queues;
 use crate::pool::room::{Loads, Room};
 use crate::pool::space_pod::SpacePod;
-use crate::pool::topology::TopologyRoom;
-use crate::seen::Seen;
+use crate::seen::{Seen, Unread};
 use crate::startup::{Cause, Code};
 
-/// `spaces` pods, about to be put to Kueue and then to the scheduler.
-pub struct Admission<'a> {
-    pub pod: &'a SpacePod,
-    pub spaces: usize,
-    /// `None` if the pod is in no queue, or its queue does not exist.
-    pub local_queue: &'a Seen<Option<LocalQueue>>,
-    pub queues: &'a Queues,
+/// Whether so many `spaces` fit on these nodes once placeholders, and nobody else, are evicted.
+pub fn fits(pod: &SpacePod, spaces: usize, nodes: &[&Node], loads: &Loads) -> bool {
+    let need = pod.worst_requests();
+    let usable = nodes.iter().filter(|node| pod.placement().allows(node));
+    let rooms = usable.filter_map(|node| Some(Room::on(node, loads.get(&node.metadata.name)?, &need)));
+    rooms.sum::<Room>().total() >= spaces
 }
 
-impl Admission<'_> {
-    /// `None` if Kueue will not admit the pod at all, or has no say.
-    pub fn ask(&self) -> Seen<Option<Ask<'_>>> {
-        let Some(local) = self.local_queue.as_ref()? else { return Ok(None) };
-        self.queues.cluster_queues.as_ref()?;
-        Ok(self.queues.ask(local, self.pod, self.spaces).ok())
-    }
-
-    pub fn uses_topology(&self) -> bool {
-        self.ask().is_ok_and(|ask| ask.is_some_and(|ask| ask.uses_topology()))
-    }
-
-    pub fn threats(&self, nodes: &TopologyRoom) -> Vec<Threat> {
-        self.ask().ok().flatten().map_or(Vec::new(), |ask| ask.threats(nodes))
-    }
-
-    /// `admitted` and `pod_classes` matter only if there are threats.
-    pub fn kueue_would_evict(
-        &self,
-        threats: &[Threat],
-        admitted: &Seen<Admitted>,
-        pod_classes: &Seen<Vec<PriorityClass>>,
-    ) -> Answer {
-        let workload_classes = self.queues.priority_classes.as_deref().ok();
-        let priority = self.pod.queue_priority(workload_classes, pod_classes.as_deref().ok());
-        Answer::of(Code::WouldEvict, || {
-            let Some(ask) = self.ask()?.filter(|ask| ask.queue.can_evict()) else { return Ok(None) };
-            if let Some(cause) = threats.iter().find_map(|threat| at_risk(threat, admitted, priority)) {
-                return Ok(Some(cause));
-            }
-            // Nobody is at risk, unless what we could not read says otherwise.
-            self.queues.flavors.as_ref()?;
-            if ask.uses_topology() {
-                self.queues.topologies.as_ref()?;
-            }
-            self.pod.unseen.clone().map_or(Ok(None), Err)
-        })
-    }
-
-    /// Whether the pods fit on these nodes once placeholders, and nobody else, are evicted.
-    pub fn fits(&self, nodes: &[&Node], loads: &Loads) -> bool {
-        let need = self.pod.worst_requests();
-        let usable = nodes.iter().filter(|node| self.pod.placement().allows(node));
-        let rooms = usable.filter_map(|node| Some(Room::on(node, loads.get(&node.metadata.name)?, &need)));
-        rooms.sum::<Room>().total() >= self.spaces
-    }
-
-    /// With no other room, the scheduler evicts any pod of a lower priority before a node is launched.
-    pub fn scheduler_would_evict(
-        &self,
-        nodes: &[&Node],
-        loads: Seen<&Loads>,
-        pod_classes: &Seen<Vec<PriorityClass>>,
-    ) -> Answer {
-        Answer::of(Code::WouldEvict, || {
-            let loads = loads?;
-            if self.fits(nodes, loads) {
-                return Ok(None);
-            }
-            let need = self.pod.requests();
-            let priority = self.pod.scheduler_priority(pod_classes.as_deref().unwrap_or_default());
-            let mut usable = nodes.iter().filter(|node| self.pod.placement().allows(node));
-            let Some(victim) = usable.find_map(|node| loads.get(&node.metadata.name)?.victim(node, &need, priority))
-            else {
-                pod_classes.as_ref()?;
-                return Ok(None);
-            };
-            Ok(Some(Cause::new(
+/// With no other room, the scheduler evicts any pod of a lower priority before a node is launched.
+pub fn by_scheduler(
+    pod: &SpacePod,
+    spaces: usize,
+    nodes: &[&Node],
+    loads: Seen<&Loads>,
+    pod_classes: &Seen<Vec<PriorityClass>>,
+) -> Answer {
+    Answer::of(Code::WouldEvict, || {
+        let loads = loads?;
+        if fits(pod, spaces, nodes, loads) {
+            return Ok(None);
+        }
+        let (need, priority) = (pod.requests(), pod.scheduler_priority(pod_classes.as_ref()?));
+        let mut usable = nodes.iter().filter(|node| pod.placement().allows(node));
+        let victim = usable.find_map(|node| loads.get(&node.metadata.name)?.victim(node, &need, priority));
+        Ok(victim.map(|victim| {
+            Cause::new(
                 Code::WouldEvict,
                 format!(
                     "The nodes are full, so the scheduler could evict pod {victim}, whose priority is below a Space's {priority}."
                 ),
                 "Keep more warm nodes, or give that pod a PriorityClass no lower than the cluster's default.",
-            )))
-        })
-    }
+            )
+        }))
+    })
 }
 
-/// Who holds the quota may be anyone if we may not see them.
-fn at_risk(threat: &Threat, admitted: &Seen<Admitted>, priority: Option<i64>) -> Option<Cause> {
-    let victim = match admitted {
-        Ok(admitted) => {
-            let meta = &admitted.find(|workload| threat.reaches(workload, priority))?.metadata;
-            format!("{}/{}", meta.namespace, meta.name)
+/// Nodes that a Space of ours may use, and whose room Kueue hands out to a queue that preempts.
+///
+/// Under topology-aware scheduling all queues share that room. A Workload that would fit but for our Space can then
+/// have a user evicted, whichever queue we are in.
+pub struct SharedNodes<'a> {
+    /// One of the queues that preempt.
+    queue: &'a str,
+    flavors: Vec<&'a ResourceFlavor>,
+    nodes: Vec<&'a Node>,
+}
+
+impl<'a> SharedNodes<'a> {
+    /// `None` if there are no such nodes.
+    pub fn find(pod: &SpacePod, nodes: Result<&[&'a Node], &Unread>, queues: &'a Queues) -> Seen<Option<Self>> {
+        let mut flavors = Vec::from_iter(queues.flavors.as_ref()?);
+        flavors.retain(|flavor| flavor.spec.topology_name.is_some());
+        if flavors.is_empty() {
+            return Ok(None);
         }
-        Err(_) => "a Workload that this account may not list".into(),
-    };
-    let Threat { cluster_queue, flavor, shortage, .. } = threat;
-    let (lack, remedy) = match shortage {
-        Shortage::Quota { resource, by } => {
-            (format!("Quota is {by} {resource} short in flavor {flavor}"), "Raise the quota")
-        }
-        Shortage::Nodes => (
-            format!("Topology-aware scheduling has no node with room in flavor {flavor}"),
-            "Add a node or shrink the placeholders",
-        ),
-    };
-    let doubt = match priority {
-        Some(_) => "",
-        None => " The probe may have any priority, since this account may not list the priority classes.",
-    };
-    Some(Cause::new(
-        Code::WouldEvict,
-        format!("{lack}, so Kueue could evict {victim} from ClusterQueue {cluster_queue}.{doubt}"),
-        format!("{remedy}, or give the canary a small ClusterQueue of its own that preempts nobody."),
-    ))
+        let need = pod.requests();
+        let nodes = Vec::from_iter(nodes?.iter().copied().filter(|node| suits(pod.placement(), &need, node)));
+        flavors.retain(|flavor| nodes.iter().any(|node| flavor.spec.covers(node)));
+        let is_shared = |name: &str| flavors.iter().any(|flavor| flavor.metadata.name == name);
+        let mut preempting = queues.cluster_queues.as_ref()?.iter().filter(|queue| queue.can_evict());
+        let queue = preempting.find(|queue| queue.flavor_names().any(is_shared));
+        Ok(queue.map(|queue| Self { queue: &queue.metadata.name, flavors, nodes }))
+    }
+
+    pub fn hold_drill(&self) -> Cause {
+        Cause::new(
+            Code::WouldEvict,
+            format!(
+                "Topology-aware scheduling shares these nodes with ClusterQueue {}, which preempts. A job that would fit \
+                 but for the drill's Spaces could have a user evicted.",
+                self.queue
+            ),
+            "Drill while no queue on these nodes has a preemption policy. `spaces-canary drill --dry-run` gives the \
+             forecast in any case.",
+        )
+    }
+
+    /// For a probe, if this Workload waits for these nodes.
+    pub fn hold_probe_for(&self, workload: &Workload) -> Option<Cause> {
+        let could_use = |node: &&Node, flavor: &FlavorSpec| {
+            let mut pods = workload.spec.pod_sets.iter().map(|set| &set.template.spec);
+            pods.any(|pod| suits(Placement::from(pod).in_flavor(flavor), &pod.requests(), node))
+        };
+        let waits_here =
+            || self.flavors.iter().any(|flavor| self.nodes.iter().any(|node| could_use(node, &flavor.spec)));
+        (workload.is_waiting() && waits_here()).then(|| {
+            Cause::new(
+                Code::WouldEvict,
+                format!(
+                    "Workload {}/{} waits for the nodes that the probe would use. Topology-aware scheduling shares them \
+                     with ClusterQueue {}, which preempts, so the room that a probe takes could have a user evicted.",
+                    workload.metadata.namespace, workload.metadata.name, self.queue
+                ),
+                "Probes run again once no Workload waits for these nodes: `kubectl get workloads -A`.",
+            )
+        })
+    }
+
+    /// Whether it holds quota in other flavors only, so that its eviction cannot be for room on these nodes.
+    pub fn is_elsewhere(&self, workload: &Workload) -> bool {
+        let given: BTreeSet<&String> = workload.flavors().collect();
+        !given.is_empty() && !self.flavors.iter().any(|flavor| given.contains(&flavor.metadata.name))
+    }
 }

@@ -7,7 +7,6 @@ use jiff::Timestamp;
 
 use super::Answer;
 use crate::objects::LocalQueue;
-use crate::seen::Seen;
 use crate::startup::{Cause, Code};
 use crate::text::{count, span};
 
@@ -92,10 +91,9 @@ pub fn queue_names(namespace: &str, queue: Option<&str>, local_queue: Option<&Lo
 }
 
 /// For a probe that would evict a placeholder or launch a node.
-pub fn daily_cap(ledger: Seen<&Ledger>, cap: usize) -> Answer {
+pub fn daily_cap(ledger: &Ledger, cap: usize) -> Answer {
     Answer::of(Code::DailyCap, || {
-        let used =
-            if cap == 0 { ledger.map_or(0, |ledger| ledger.disturbances.len()) } else { ledger?.disturbances.len() };
+        let used = ledger.disturbances.len();
         Ok((used >= cap).then(|| {
             let probes = count(used, "probe");
             Cause::new(
@@ -109,17 +107,17 @@ pub fn daily_cap(ledger: Seen<&Ledger>, cap: usize) -> Answer {
     })
 }
 
-/// For a scheduled probe. The gates were wrong once in this queue, and would be again at the next slot.
-pub fn recent_eviction(ledger: Seen<&Ledger>, queues: &[String], pause: Duration, now: Timestamp) -> Answer {
+/// For a scheduled probe. What evicted a user once in this queue could do so again at the next slot.
+pub fn recent_eviction(ledger: &Ledger, queues: &[String], pause: Duration, now: Timestamp) -> Answer {
     Answer::of(Code::RecentEviction, || {
-        let evictions = &ledger?.evictions;
+        let evictions = &ledger.evictions;
         let Some(at) = queues.iter().filter_map(|queue| evictions.get(queue)).max() else { return Ok(None) };
         let ago = Duration::from_secs(u64::try_from(now.as_second().saturating_sub(*at)).unwrap_or(0));
         Ok((ago < pause).then(|| {
             Cause::new(
                 Code::RecentEviction,
                 format!(
-                    "A probe in this queue evicted a user {} ago, so scheduled probes pause for another {}.",
+                    "A user was evicted during a probe of this queue {} ago, so scheduled probes pause for another {}.",
                     span(ago),
                     span(pause - ago)
                 ),
@@ -167,7 +165,7 @@ mod tests {
         ledger.write(&mut stored);
         let is_held = |queue: &str, now| {
             let ledger = Ledger::read(&stored, at(now));
-            recent_eviction(Ok(&ledger), &[queue.into()], Duration::from_secs(600), at(now)) != Answer::Clear
+            recent_eviction(&ledger, &[queue.into()], Duration::from_secs(600), at(now)) != Answer::Clear
         };
         assert_eq!(
             [is_held("team-a", 1_599), is_held("team-a", 1_600), is_held("team-b", 1_001)],

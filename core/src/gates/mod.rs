@@ -5,6 +5,7 @@ pub mod ledger;
 pub mod leftovers;
 pub mod pause;
 pub mod pool;
+pub mod queue;
 pub mod resume;
 #[cfg(test)]
 mod tests;
@@ -37,8 +38,10 @@ impl Answer {
 /// The answers of all the gates that were asked.
 #[derive(Clone, Debug, Default)]
 pub struct Gates {
-    /// An unchecked gate holds too.
+    /// Any unchecked gate holds, and not only those that guard users.
     is_strict: bool,
+    /// A user's Space would wait in the team's queue, so the slot has failed with nothing created.
+    pub user_would_wait: Option<Cause>,
     pub held_by: Vec<Cause>,
     /// With why each could not look.
     pub unchecked: BTreeMap<Code, String>,
@@ -54,7 +57,13 @@ impl Gates {
             Answer::Clear => {}
             Answer::Held(cause) => self.hold(cause),
             Answer::Unchecked(gate, unread) => {
-                if self.is_strict {
+                if matches!(gate, Code::WouldEvict | Code::LastWarmNode | Code::ProbeRunning) {
+                    self.hold(Cause::new(
+                        gate,
+                        format!("This gate guards users, and could not look: {}.", unread.as_sentence()),
+                        "An administrator must grant what it lacks: `spaces-canary doctor` lists it, and the Helm chart's account has it.",
+                    ));
+                } else if self.is_strict {
                     self.hold(Cause::new(
                         gate,
                         format!("This gate could not be checked, and the gates are strict: {unread}."),
@@ -63,6 +72,14 @@ impl Gates {
                 }
                 self.unchecked.entry(gate).or_insert(text::clean(&unread.0));
             }
+        }
+    }
+
+    /// For an answer about the team's queue.
+    pub fn add_of_team(&mut self, answer: Answer) {
+        match answer {
+            Answer::Held(cause) => self.user_would_wait = Some(cause),
+            other => self.add(other),
         }
     }
 
@@ -79,6 +96,11 @@ impl Gates {
     }
 
     pub fn are_open(&self) -> bool {
-        self.held_by.is_empty()
+        self.held_by.is_empty() && self.user_would_wait.is_none()
+    }
+
+    /// Why nothing is created.
+    pub fn into_causes(self) -> Vec<Cause> {
+        self.user_would_wait.map_or(self.held_by, |cause| vec![cause])
     }
 }

@@ -5,8 +5,10 @@ use crate::objects::Node;
 use crate::pool::autoscaler::{Formula, SAFE_SETTINGS, Scaler};
 use crate::pool::next_node::NextNode;
 use crate::pool::room::Room;
+use crate::pool::space_pod::SpacePod;
+use crate::pool::warm::warm_nodes;
 use crate::seen::Seen;
-use crate::startup::{Cause, Code, Path};
+use crate::startup::{Cause, Code, Path, Snapshot};
 use crate::text::count;
 
 /// Why a probe that was held back counts as bad: a user who came now would wait.
@@ -47,6 +49,13 @@ pub fn no_topology_fit(path: Path) -> Cause {
     )
 }
 
+/// Names Kueue's flavor if that is why the Space can use none of the warm nodes.
+pub fn flavor_misses_pool(pod: &SpacePod, cluster: &Snapshot) -> Option<Cause> {
+    let has_warm_node = |placement| !warm_nodes(placement, cluster.nodes(), cluster.placeholders()).is_empty();
+    (has_warm_node(pod.placement().without_flavor()) && !has_warm_node(pod.placement()))
+        .then(|| Cause::flavor_misses_pool(&pod.flavor_names, &pod.flavor.node_labels))
+}
+
 pub fn last_warm_node(warm: usize, has_target: bool) -> Option<Cause> {
     let message = match warm {
         0 | 1 => {
@@ -76,10 +85,15 @@ pub fn cold_pool_busy(pool: &str, nodes: usize, claims: Seen<usize>) -> Answer {
     })
 }
 
-/// For a probe that launches one of `next`. `nodes` are those that the autoscaler counts.
+/// For work that has up to `launches` of `next` launched. `nodes` are those that the autoscaler counts.
 ///
 /// An autoscaler that counts the new node, and whose settings we lack, may want anything.
-pub fn pool_would_grow(scaler: &Scaler, next: &Seen<Vec<NextNode>>, nodes: &Seen<Vec<Node>>) -> Answer {
+pub fn pool_would_grow(
+    scaler: &Scaler,
+    launches: usize,
+    next: &Seen<Vec<NextNode>>,
+    nodes: &Seen<Vec<Node>>,
+) -> Answer {
     let autoscaler = &scaler.autoscaler;
     let name = &autoscaler.deployment.metadata.name;
     let unknown = |why: String| {
@@ -92,7 +106,7 @@ pub fn pool_would_grow(scaler: &Scaler, next: &Seen<Vec<NextNode>>, nodes: &Seen
         }
         let message = match (scaler.formula(), nodes) {
             (Ok(Formula::Linear(linear)), Ok(nodes)) => {
-                let growth = next.iter().find_map(|node| node.growth(autoscaler, &linear, nodes));
+                let growth = next.iter().find_map(|node| node.growth(launches, autoscaler, &linear, nodes));
                 let Some((before, after)) = growth else { return Ok(None) };
                 format!(
                     "This launches a node, and autoscaler {name} would then want {after} placeholders instead of {before}: a node kept, and billed, for good."

@@ -6,10 +6,14 @@ use k8s_openapi::api::core::v1::{Taint, Toleration};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::{Deserialize, Serialize};
 
-use super::{ConditionStatus, Conditions, Labels, Meta, Named, Quantity};
+use super::{ConditionStatus, Conditions, Labels, Meta, Named, Node, Pod, Quantity};
 
 pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 pub const PRIORITY_LABEL: &str = "kueue.x-k8s.io/priority-class";
+/// The name of the probe's own LocalQueue, and of its ClusterQueue.
+pub const OWN_QUEUE: &str = "spaces-canary";
+/// The label that every namespace has its name in.
+pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -22,9 +26,19 @@ pub struct Workload {
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct WorkloadSpec {
+    pub queue_name: String,
+    pub active: Option<bool>,
+    #[serde(skip_serializing)]
+    pub pod_sets: Vec<PodSet>,
     pub priority: i64,
     pub priority_class_name: Option<String>,
     pub priority_class_ref: Option<Named>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct PodSet {
+    pub template: Pod,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -38,11 +52,10 @@ pub struct WorkloadStatus {
 #[serde(default, rename_all = "camelCase")]
 pub struct WorkloadAdmission {
     pub cluster_queue: String,
-    #[serde(skip_serializing)]
     pub pod_set_assignments: Vec<Assignment>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Assignment {
     /// By resource.
@@ -65,10 +78,16 @@ impl Workload {
         by_ref.or(self.spec.priority_class_name.as_deref())
     }
 
-    /// The ClusterQueue whose quota it holds now.
-    pub fn holds_quota_in(&self) -> Option<&str> {
-        let admission = self.status.admission.as_ref().filter(|_| !self.status.conditions.holds("Finished"));
-        admission.map(|admission| admission.cluster_queue.as_str())
+    /// Whether Kueue may yet admit it, with no change to it or to its queue's set-up.
+    pub fn is_waiting(&self) -> bool {
+        let conditions = &self.status.conditions;
+        let is_set_aside = conditions
+            .failing("QuotaReserved")
+            .is_some_and(|refused| ["Inadmissible", "Misconfigured", "Suspended"].contains(&refused.reason.as_str()));
+        self.status.admission.is_none()
+            && self.spec.active != Some(false)
+            && !conditions.holds("Finished")
+            && !is_set_aside
     }
 }
 
@@ -85,6 +104,16 @@ pub struct LocalQueue {
     pub metadata: Meta,
     pub spec: LocalQueueSpec,
     pub status: ConditionStatus,
+}
+
+impl LocalQueue {
+    pub fn is_active(&self) -> bool {
+        is_active(&self.status.conditions, self.spec.stop_policy.as_deref())
+    }
+}
+
+fn is_active(conditions: &Conditions, stop_policy: Option<&str>) -> bool {
+    conditions.failing("Active").is_none() && stop_policy.is_none_or(|policy| policy == "None")
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -105,10 +134,23 @@ pub struct ClusterQueue {
 impl ClusterQueue {
     /// Kueue leaves a queue that is stopped or broken out of its cohort.
     pub fn is_active(&self) -> bool {
-        self.status.conditions.failing("Active").is_none()
-            && self.spec.stop_policy.as_deref().is_none_or(|policy| policy == "None")
+        is_active(&self.status.conditions, self.spec.stop_policy.as_deref())
     }
 
+    pub fn cohort(&self) -> Option<&str> {
+        self.spec.cohort_name.as_deref().filter(|name| !name.is_empty())
+    }
+
+    pub fn flavor_names(&self) -> impl Iterator<Item = &str> {
+        self.spec.resource_groups.iter().flat_map(|group| &group.flavors).map(|flavor| flavor.name.as_str())
+    }
+
+    pub fn admission_checks(&self) -> Vec<String> {
+        let by_flavor = self.spec.admission_checks_strategy.admission_checks.iter().map(|check| &check.name);
+        self.spec.admission_checks.iter().chain(by_flavor).cloned().collect()
+    }
+
+    /// Kueue allows `borrowWithinCohort` only beside `reclaimWithinCohort`, so these two tell.
     pub fn can_evict(&self) -> bool {
         let Preemption { within_cluster_queue, reclaim_within_cohort } = self.spec.preemption;
         within_cluster_queue != PreemptionPolicy::Never || reclaim_within_cohort != PreemptionPolicy::Never
@@ -126,6 +168,34 @@ pub struct ClusterQueueSpec {
     pub preemption: Preemption,
     pub flavor_fungibility: Fungibility,
     pub resource_groups: Vec<ResourceGroup>,
+    admission_checks: Vec<String>,
+    admission_checks_strategy: AdmissionChecksStrategy,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AdmissionChecksStrategy {
+    admission_checks: Vec<Named>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Cohort {
+    pub metadata: Meta,
+    pub spec: CohortSpec,
+}
+
+impl Cohort {
+    pub fn parent(&self) -> Option<&str> {
+        self.spec.parent_name.as_deref().filter(|name| !name.is_empty())
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CohortSpec {
+    pub parent_name: Option<String>,
+    pub resource_groups: Vec<ResourceGroup>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -135,8 +205,7 @@ pub struct Preemption {
     pub reclaim_within_cohort: PreemptionPolicy,
 }
 
-/// From the narrowest to the widest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum PreemptionPolicy {
     #[default]
     Never,
@@ -150,7 +219,7 @@ pub enum PreemptionPolicy {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Fungibility {
-    pub when_can_preempt: Option<String>,
+    pub when_can_borrow: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -183,10 +252,6 @@ pub struct ResourceAmounts {
 pub struct ClusterQueueStatus {
     pub conditions: Conditions,
     pub flavors_reservation: Vec<FlavorAmounts>,
-    pub pending_workloads: usize,
-    /// Those that hold quota. Of them, all but the admitted wait for an admission check.
-    pub reserving_workloads: usize,
-    pub admitted_workloads: usize,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -203,6 +268,12 @@ pub struct FlavorSpec {
     pub node_taints: Vec<Taint>,
     pub tolerations: Vec<Toleration>,
     pub topology_name: Option<String>,
+}
+
+impl FlavorSpec {
+    pub fn covers(&self, node: &Node) -> bool {
+        self.node_labels.iter().all(|(key, value)| node.metadata.label(key) == Some(value))
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -57,6 +57,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 kinds! {
     ClusterQueue "kueue.x-k8s.io/v1beta2" "clusterqueues",
+    Cohort "kueue.x-k8s.io/v1beta2" "cohorts",
     ConfigMap "v1" "configmaps",
     Deployment "apps/v1" "deployments",
     Event "v1" "events",

@@ -2,12 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use super::quota::Ask;
 use super::room::{Load, Room};
 use super::space_pod::SpacePod;
+use super::team_queue::TeamQueue;
 use super::topology::TopologyRoom;
 use super::warm::held_node;
 use crate::objects::{Node, Pod};
+use crate::startup::Snapshot;
+
+/// The most nodes that are launched for so many `spaces` that find no free room, and for the placeholders they evict.
+pub fn most_launches(pod: &SpacePod, spaces: usize, cluster: &Snapshot) -> usize {
+    let usable = Vec::from_iter(cluster.usable_nodes(pod.placement()));
+    // One Space's worth is left to the DaemonSets.
+    let holds = usable.iter().map(|node| node.status.allocatable.holds(&pod.requests()).saturating_sub(1)).min();
+    let placeholders: usize = usable.iter().map(|node| cluster.placeholders_on(&node.metadata.name).count()).sum();
+    spaces.min(placeholders + spaces.div_ceil(holds.unwrap_or(1).max(1)))
+}
 
 /// In the order in which the scheduler runs out.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -21,19 +31,27 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    /// `priority` is the pod's with the scheduler, and `ask` its request to Kueue if it has a queue.
-    pub fn of(pod: &SpacePod, room: &TopologyRoom, placeholders: &[&Pod], priority: i64, ask: Option<&Ask>) -> Self {
+    /// `priority` is the pod's with the scheduler, and `team` its queue if it has one.
+    pub fn of(
+        pod: &SpacePod,
+        room: &TopologyRoom,
+        placeholders: &[&Pod],
+        priority: i64,
+        team: Option<&TeamQueue>,
+    ) -> Self {
         let held: BTreeSet<&str> = placeholders.iter().filter_map(|pod| held_node(pod)).collect();
         let is_held = |node: &Node| held.contains(node.metadata.name.as_str());
-        if let Some(ask) = ask.filter(|ask| ask.uses_topology()) {
-            let coexist = room.in_any_flavor(ask, is_held);
-            return Self { coexist, spare: room.in_any_flavor(ask, |node| !is_held(node)), preempt: 0 };
+        if let Some(team) = team.filter(|team| team.uses_topology()) {
+            let (coexist, spare) = (room.spaces(team, is_held), room.spaces(team, |node| !is_held(node)));
+            return Self { coexist, spare, preempt: 0 };
         }
         let standing = placeholders.iter().filter(|pod| pod.spec.priority.is_some_and(|theirs| theirs >= priority));
         let unyielding: BTreeSet<&str> = standing.filter_map(|pod| held_node(pod)).collect();
         let (need, idle) = (pod.requests(), Load::default());
         let mut capacity = Self::default();
-        for node in room.nodes.iter().filter(|node| node.takes_pods() && pod.placement().allows(node)) {
+        let usable =
+            Vec::from_iter(room.nodes.iter().copied().filter(|node| node.takes_pods() && pod.placement().allows(node)));
+        for node in &usable {
             let on_node = Room::on(node, room.loads.get(&node.metadata.name).unwrap_or(&idle), &need);
             if is_held(node) {
                 capacity.coexist += on_node.free;
@@ -44,7 +62,8 @@ impl Capacity {
                 capacity.preempt += on_node.by_eviction;
             }
         }
-        capacity
+        // Once their flavor's quota is used, Spaces go to other nodes whatever room these have.
+        capacity.up_to(team.map_or(usize::MAX, |team| team.room_on(&usable)))
     }
 
     /// What is left of it if only `most` Spaces come, or are admitted.

@@ -44,11 +44,18 @@ impl NextNode {
         Self { labels: node.metadata.labels.clone(), sizes: vec![capacity(node)] }
     }
 
-    /// The replicas before and after it joins `nodes`, if at its largest it earns the pool another placeholder.
-    pub fn growth(&self, autoscaler: &Autoscaler, linear: &Linear, nodes: &[Node]) -> Option<(usize, usize)> {
+    /// The replicas before and after so many `launches` join `nodes`, if at their largest they earn more placeholders.
+    pub fn growth(
+        &self,
+        launches: usize,
+        autoscaler: &Autoscaler,
+        linear: &Linear,
+        nodes: &[Node],
+    ) -> Option<(usize, usize)> {
         let largest = self.sizes.last().map_or(ANY_SIZE, |size| size.get("cpu"));
-        let counted = nodes.iter().filter(|node| autoscaler.counts(&node.metadata.labels));
-        linear.growth(linear.size(counted), largest.millis).filter(|_| autoscaler.counts(&self.labels))
+        let now = linear.size(nodes.iter().filter(|node| autoscaler.counts(&node.metadata.labels)));
+        let mut sizes = std::iter::successors(Some(now), |size| Some(size.with_node_of(largest.millis))).take(launches);
+        sizes.find_map(|size| linear.growth(size, largest.millis)).filter(|_| autoscaler.counts(&self.labels))
     }
 }
 

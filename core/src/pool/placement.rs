@@ -3,33 +3,49 @@
 use k8s_openapi::api::core::v1::{Affinity, NodeSelectorRequirement, NodeSelectorTerm, Taint, Toleration};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use crate::objects::{HOSTNAME, Labels, Node, NodeClaim, Pod, PodSpec, ResourceFlavor, WorkspaceSpec};
+use crate::objects::{FlavorSpec, HOSTNAME, Labels, Node, NodeClaim, Pod, PodSpec, ResourceFlavor, WorkspaceSpec};
 
 #[derive(Clone, Copy)]
 pub struct Placement<'a> {
     selector: &'a Labels,
     affinity: Option<&'a Affinity>,
     tolerations: &'a [Toleration],
+    /// Kueue adds its labels to the pod's selector, and its tolerations to the pod's.
+    flavor: Option<&'a FlavorSpec>,
 }
 
 impl<'a> From<&'a PodSpec> for Placement<'a> {
     fn from(spec: &'a PodSpec) -> Self {
-        Self { selector: &spec.node_selector, affinity: spec.affinity.as_deref(), tolerations: &spec.tolerations }
+        Self::new(&spec.node_selector, spec.affinity.as_deref(), &spec.tolerations)
     }
 }
 
 impl<'a> From<&'a WorkspaceSpec> for Placement<'a> {
     fn from(spec: &'a WorkspaceSpec) -> Self {
-        Self { selector: &spec.node_selector, affinity: spec.affinity.as_deref(), tolerations: &spec.tolerations }
+        Self::new(&spec.node_selector, spec.affinity.as_deref(), &spec.tolerations)
     }
 }
 
-impl Placement<'_> {
+impl<'a> Placement<'a> {
+    fn new(selector: &'a Labels, affinity: Option<&'a Affinity>, tolerations: &'a [Toleration]) -> Self {
+        Self { selector, affinity, tolerations, flavor: None }
+    }
+
+    /// Once Kueue has given the pod this flavor, in place of any other.
+    pub fn in_flavor(self, flavor: &'a FlavorSpec) -> Self {
+        Self { flavor: Some(flavor), ..self }
+    }
+
+    /// Before Kueue has given it one.
+    pub fn without_flavor(self) -> Self {
+        Self { flavor: None, ..self }
+    }
+
     /// Whether labels and taints let the pod on this node. Says nothing of room or readiness.
     pub fn allows(&self, node: &Node) -> bool {
         let meta = &node.metadata;
         self.tolerates(&node.spec.taints)
-            && self.selector.iter().all(|(key, value)| meta.label(key) == Some(value))
+            && self.selected().all(|(key, value)| meta.label(key) == Some(value))
             && self.any_term(|term| {
                 expressions(term).all(|rule| satisfies(rule, meta.label(&rule.key)))
                     && term.match_fields.iter().flatten().all(|rule| satisfies(rule, Some(&meta.name)))
@@ -58,28 +74,9 @@ impl Placement<'_> {
         let agrees = |rule: &NodeSelectorRequirement| {
             flavor.spec.node_labels.get(&rule.key).is_none_or(|value| satisfies(rule, Some(value)))
         };
-        let tolerations = [self.tolerations, &flavor.spec.tolerations].concat();
-        Placement { tolerations: &tolerations, ..*self }.tolerates(&flavor.spec.node_taints)
-            && self.selector_rules().all(|rule| agrees(&rule))
+        self.in_flavor(&flavor.spec).tolerates(&flavor.spec.node_taints)
+            && self.without_flavor().selector_rules().all(|rule| agrees(&rule))
             && self.any_term(|term| expressions(term).all(agrees))
-    }
-
-    /// Older versions of Kueue also hold a flavor to the labels that only the others of its group set.
-    pub fn surely_takes(&self, flavor: &ResourceFlavor, group: &[&ResourceFlavor]) -> bool {
-        let agrees = |rule: &NodeSelectorRequirement| {
-            let is_compared = group.iter().any(|other| other.spec.node_labels.contains_key(&rule.key));
-            !is_compared || satisfies(rule, flavor.spec.node_labels.get(&rule.key).map(String::as_str))
-        };
-        self.could_take(flavor)
-            && self.selector_rules().all(|rule| agrees(&rule))
-            && self.any_term(|term| expressions(term).all(agrees))
-    }
-
-    /// Whether the pod may use this node once Kueue has given it the flavor's labels and tolerations.
-    pub fn allows_in(&self, flavor: &ResourceFlavor, node: &Node) -> bool {
-        let tolerations = [self.tolerations, &flavor.spec.tolerations].concat();
-        Placement { tolerations: &tolerations, ..*self }.allows(node)
-            && flavor.spec.node_labels.iter().all(|(key, value)| node.metadata.label(key) == Some(value))
     }
 
     /// Whether some node's labels could satisfy both. It needs no node to look at.
@@ -113,11 +110,16 @@ impl Placement<'_> {
 
     fn tolerates(&self, taints: &[Taint]) -> bool {
         let mut binding = taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
-        binding.all(|taint| self.tolerations.iter().any(|toleration| tolerates(toleration, taint)))
+        let all = || self.tolerations.iter().chain(self.flavor.into_iter().flat_map(|flavor| &flavor.tolerations));
+        binding.all(|taint| all().any(|toleration| tolerates(toleration, taint)))
+    }
+
+    fn selected(&self) -> impl Iterator<Item = (&'a String, &'a String)> {
+        self.selector.iter().chain(self.flavor.into_iter().flat_map(|flavor| &flavor.node_labels))
     }
 
     fn selector_rules(&self) -> impl Iterator<Item = NodeSelectorRequirement> {
-        self.selector.iter().map(|(key, value)| is_in(key, value))
+        self.selected().map(|(key, value)| is_in(key, value))
     }
 
     fn any_term(&self, holds: impl Fn(&NodeSelectorTerm) -> bool) -> bool {

@@ -2,8 +2,8 @@
 
 use super::placement::Placement;
 use crate::objects::{
-    Container, Labels, MAIN_CONTAINER, PRIORITY_LABEL, Pod, PodSpec, PriorityClass, Quantity, Resources,
-    WorkloadPriorityClass, WorkspaceAccessStrategy, WorkspaceSpec,
+    Container, FlavorSpec, Labels, MAIN_CONTAINER, PRIORITY_LABEL, Pod, PodSpec, PriorityClass, Quantity,
+    ResourceFlavor, Resources, WorkspaceAccessStrategy, WorkspaceSpec,
 };
 use crate::seen::Unread;
 use crate::text::listed;
@@ -15,6 +15,11 @@ pub struct SpacePod {
     pub labels: Labels,
     /// The LocalQueue that Kueue will put it in.
     pub queue: Option<String>,
+    /// For each resource group of that queue, the flavors that Kueue would choose from, best first.
+    flavor_choices: Vec<Vec<ResourceFlavor>>,
+    /// The names of those that it would choose, and what they add to the pod.
+    pub flavor_names: Vec<String>,
+    pub flavor: FlavorSpec,
     /// What the access strategy and admission webhooks add to the Workspace's own containers.
     added: PodSpec,
     /// What the namespace's LimitRanges give a container that asks for nothing.
@@ -48,8 +53,47 @@ impl SpacePod {
         self.added.priority = real.spec.priority;
     }
 
+    pub fn set_flavor_choices(&mut self, choices: Vec<Vec<ResourceFlavor>>) {
+        self.flavor_choices = choices;
+        self.choose_flavors();
+    }
+
+    /// Changes where the Space may go, which may get it another flavor.
+    pub fn steer(&mut self, change: impl FnOnce(&mut WorkspaceSpec)) {
+        change(&mut self.space);
+        self.choose_flavors();
+    }
+
+    fn choose_flavors(&mut self) {
+        (self.flavor_names, self.flavor) = Default::default();
+        for choices in &self.flavor_choices {
+            let fitting =
+                Vec::from_iter(choices.iter().filter(|flavor| Placement::from(&self.space).could_take(flavor)));
+            match fitting.as_slice() {
+                [] => {}
+                // With a topology Kueue goes on to the next flavor if one has no node with room, so it may be any.
+                [first, _, ..] if first.spec.topology_name.is_some() => {
+                    self.flavor.tolerations.extend(fitting.iter().flat_map(|flavor| flavor.spec.tolerations.clone()));
+                }
+                [first, ..] => {
+                    self.flavor_names.push(first.metadata.name.clone());
+                    self.flavor.node_labels.extend(first.spec.node_labels.clone());
+                    self.flavor.tolerations.extend(first.spec.tolerations.clone());
+                }
+            }
+        }
+    }
+
     pub fn placement(&self) -> Placement<'_> {
-        (&self.space).into()
+        Placement::from(&self.space).in_flavor(&self.flavor)
+    }
+
+    /// The Workspace's spec with what the flavor adds, for those who have no more of it than that.
+    pub fn flavored_space(&self) -> WorkspaceSpec {
+        let mut space = self.space.clone();
+        space.node_selector.extend(self.flavor.node_labels.clone());
+        space.tolerations.extend(self.flavor.tolerations.clone());
+        space
     }
 
     /// Its containers, as the operator and the API server will make them.
@@ -80,12 +124,15 @@ impl SpacePod {
         self.spec().requests()
     }
 
-    /// What a gate reckons with. Containers that nothing shows are taken to be large: 1 CPU and 2Gi, where
-    /// HyperPod's own add 350m and 1Gi.
+    /// What a gate reckons with.
     pub fn worst_requests(&self) -> Resources {
         let is_blind = self.unseen.is_some() && self.added.containers.is_empty();
-        let unknown = if is_blind { cpu_and_memory(1_000, 2_048) } else { Resources::default() };
-        self.requests().plus(&unknown)
+        if is_blind { self.ample_requests() } else { self.requests() }
+    }
+
+    /// With containers that nothing shows, taken to be large: 1 CPU and 2Gi, where HyperPod's own add 350m and 1Gi.
+    pub fn ample_requests(&self) -> Resources {
+        self.requests().plus(&cpu_and_memory(1_000, 2_048))
     }
 
     /// Each image once, the IDE's first.
@@ -112,24 +159,6 @@ impl SpacePod {
     /// Its priority with the scheduler. A Workspace names no PriorityClass, but a webhook may give its pod one.
     pub fn scheduler_priority(&self, classes: &[PriorityClass]) -> i64 {
         PriorityClass::default_value(classes).max(self.added.priority.unwrap_or(i64::MIN))
-    }
-
-    /// Its priority with Kueue; `None` if that hangs on classes that are out of sight.
-    pub fn queue_priority(
-        &self,
-        workload_classes: Option<&[WorkloadPriorityClass]>,
-        pod_classes: Option<&[PriorityClass]>,
-    ) -> Option<i64> {
-        let value_of = |name: &str| {
-            let mut classes = workload_classes.into_iter().flatten();
-            classes.find(|class| class.metadata.name == name).map(|class| class.value)
-        };
-        if let Some(name) = self.priority_class() {
-            // A pod whose class is missing waits, or is admitted late at 0.
-            return workload_classes.map(|_| value_of(name).unwrap_or(0));
-        }
-        // Kueue can be set to give a pod with no class the one named `default`.
-        Some(self.scheduler_priority(pod_classes?).max(value_of("default").unwrap_or(i64::MIN)))
     }
 
     /// How the pod that really came differs from this description, a clause each.
@@ -228,19 +257,6 @@ mod tests {
         assert_eq!([pod.requests(), pod.worst_requests()].map(cpu), ["2", "3"]);
         pod.learn_from(&real(json!([container("ssm", "100m")])));
         assert_eq!(cpu(pod.worst_requests()), "2100m");
-    }
-
-    #[test]
-    fn the_priority_is_the_classs_then_the_default_and_unknown_when_out_of_sight() {
-        let workload: Vec<WorkloadPriorityClass> = from_json(json!([{"metadata": {"name": "high"}, "value": 90}]));
-        let default: Vec<PriorityClass> = from_json(json!([{"value": 1000, "globalDefault": true}, {"value": 5000}]));
-        let mut pod = SpacePod::default();
-        assert_eq!(pod.queue_priority(Some(&workload), Some(&[])), Some(0));
-        assert_eq!(pod.queue_priority(Some(&workload), Some(&default)), Some(1000));
-        assert_eq!(pod.queue_priority(Some(&workload), None), None);
-        pod.labels.insert(PRIORITY_LABEL.into(), "high".into());
-        assert_eq!(pod.queue_priority(Some(&workload), None), Some(90));
-        assert_eq!(pod.queue_priority(None, Some(&default)), None);
     }
 
     #[test]

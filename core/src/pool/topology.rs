@@ -4,9 +4,9 @@
 //! See Kueue's pkg/cache/scheduler/tas_flavor_snapshot.go.
 
 use super::placement::Placement;
-use super::quota::Ask;
 use super::room::{Loads, Room};
-use crate::objects::{HOSTNAME, Node, Pod, ResourceFlavor, Resources, Topology};
+use super::team_queue::TeamQueue;
+use crate::objects::{HOSTNAME, Node, Pod, ResourceFlavor, Topology};
 
 pub struct TopologyRoom<'a> {
     pub nodes: Vec<&'a Node>,
@@ -19,35 +19,20 @@ pub struct TopologyRoom<'a> {
 }
 
 impl TopologyRoom<'_> {
-    /// How many pods that ask for `need` Kueue could place in this flavor with nothing evicted.
-    ///
-    /// `unplaced` Workloads hold a node that their pods do not show yet. Each is taken to fill the roomiest.
-    pub fn in_flavor(&self, flavor: &ResourceFlavor, space: Placement, need: &Resources, unplaced: usize) -> usize {
-        let mut rooms = self.on_nodes(need, |node| self.offers(flavor, space, node));
-        rooms.sort_unstable();
-        rooms.into_iter().rev().skip(unplaced).fold(0, usize::saturating_add)
-    }
-
-    /// The same, on the `wanted` nodes, in whichever flavors the request could be given.
-    pub fn in_any_flavor(&self, ask: &Ask, wanted: impl Fn(&Node) -> bool) -> usize {
-        let flavors: Vec<&ResourceFlavor> = ask.usable_flavors().collect();
-        let rooms = self.on_nodes(&ask.need, |node| {
-            wanted(node) && flavors.iter().any(|flavor| self.offers(flavor, ask.placement, node))
-        });
-        rooms.into_iter().fold(0, usize::saturating_add)
-    }
-
-    fn on_nodes(&self, need: &Resources, is_usable: impl Fn(&Node) -> bool) -> Vec<usize> {
-        let usable = self.nodes.iter().filter(|node| is_usable(node));
+    /// How many Spaces Kueue could place on the `wanted` nodes with nothing evicted, in any flavor of the queue.
+    pub fn spaces(&self, team: &TeamQueue, wanted: impl Fn(&Node) -> bool) -> usize {
+        let flavors: Vec<&ResourceFlavor> = team.usable_flavors().collect();
+        let is_offered = |node| flavors.iter().any(|flavor| self.offers(flavor, team.pod.placement(), node));
+        let usable = self.nodes.iter().filter(|node| wanted(node) && is_offered(node));
         let rooms = usable.filter_map(|node| {
             let mut load = self.loads.get(&node.metadata.name)?.clone();
             let host = node.metadata.label(HOSTNAME).unwrap_or(&node.metadata.name);
             for pod in self.unbound.iter().filter(|pod| pod.assigned_node() == Some(host)) {
                 load.others = load.others.plus(&pod.spec.requests());
             }
-            Some(Room::on(node, &load, need))
+            Some(Room::on(node, &load, &team.need))
         });
-        rooms.map(|room| room.free).collect()
+        rooms.sum::<Room>().free
     }
 
     /// A node that lacks the label of any level is outside the topology.
@@ -57,7 +42,7 @@ impl TopologyRoom<'_> {
             topology.spec.levels.iter().all(|level| node.metadata.label(&level.node_label).is_some())
         };
         node.takes_pods()
-            && space.allows_in(flavor, node)
+            && space.in_flavor(&flavor.spec).allows(node)
             && self.topologies.is_none_or(|all| all.iter().find(is_the_flavors).is_some_and(holds_node))
     }
 }

@@ -37,6 +37,11 @@ pub struct ResultLabel {
     pub unchecked: BTreeMap<Code, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refill_ms: Option<f64>,
+    /// The LocalQueue that a Space of ours stands in for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub team_queue: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub admission_checks_left_out: Vec<String>,
 }
 
 impl ResultLabel {
@@ -95,6 +100,12 @@ pub struct StartResult {
     /// The whole pod's.
     pub requests: Option<Resources>,
     pub refill_ms: Option<f64>,
+    /// The LocalQueue that it went through, and the one that a user's Space would.
+    pub queue: Option<String>,
+    pub team_queue: Option<String>,
+    /// The team's queue has them, and the probe's own did not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub admission_checks_left_out: Vec<String>,
     #[serde(default)]
     pub unchecked_gates: Vec<Code>,
     /// What each of those gates lacked.
@@ -175,6 +186,8 @@ impl StartResult {
             warm_nodes: analysis.warm_nodes,
             image: start.pod().and_then(|pod| pod.spec.main_container()).map(|main| text::clean(&main.image)),
             requests: start.pod().map(|pod| pod.spec.requests().asked()),
+            team_queue: label.team_queue.as_deref().or(start.queue()).map(text::clean),
+            queue: start.queue().map(text::clean),
             ..Self::skipped(label, start.requested_at(), analysis.path, analysis.limits, analysis.causes.clone())
         };
         Self { within_target: terms.promise().and_then(|target| result.came_within(ms(target))), ..result }
@@ -216,11 +229,19 @@ impl StartResult {
             image: None,
             requests: None,
             refill_ms: label.refill_ms,
+            queue: None,
+            team_queue: label.team_queue.as_deref().map(text::clean),
+            admission_checks_left_out: label.admission_checks_left_out.iter().map(|name| text::clean(name)).collect(),
             unchecked_gates: label.unchecked.keys().copied().collect(),
             unchecked_because: label.unchecked.clone(),
             error: None,
             unreadable: BTreeMap::new(),
         }
+    }
+
+    /// For a probe that was not created, since a user's Space would wait in the team's queue.
+    pub fn failed_in_queue(self) -> Self {
+        Self { verdict: Verdict::Failed, good: Some(false), stuck_in: Some(Phase::Queue), ..self }
     }
 
     /// A user's start that a watcher left when it stopped. A later result of the same `id` replaces it.

@@ -201,9 +201,11 @@ impl Start {
         let workspace = self.workspace().map(|history| &history.latest.spec);
         let unpinned;
         let placement = match (pod, workspace) {
-            // Kueue writes its choice of node into the pod's selector. The tolerations that it adds do count.
+            // Kueue writes its choice of node into the pod's selector. What it adds for the flavor does count.
             (Some(pod), Some(workspace)) => {
-                unpinned = PodSpec { node_selector: workspace.node_selector.clone(), ..pod.clone() };
+                let mut node_selector = pod.node_selector.clone();
+                node_selector.retain(|key, _| key != HOSTNAME || workspace.node_selector.contains_key(key));
+                unpinned = PodSpec { node_selector, ..pod.clone() };
                 (&unpinned).into()
             }
             (Some(pod), None) if !pod.node_selector.contains_key(HOSTNAME) => pod.into(),

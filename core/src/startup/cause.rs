@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::objects::Labels;
 use crate::text;
 
 #[derive(
@@ -21,6 +22,8 @@ pub enum Code {
     QueueStopped,
     NoTopologyFit,
     QueueRefused,
+    StrangerInQueue,
+    FlavorMissesPool,
     EvictedUser,
     CapacityUnavailable,
     CloudQuotaExceeded,
@@ -94,5 +97,40 @@ pub struct Cause {
 impl Cause {
     pub fn new(code: Code, message: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
         Self { code, message: text::clean(message.as_ref()), fix: text::clean(fix.as_ref()) }
+    }
+}
+
+/// The causes that a start can show, and that a gate can also find before any start.
+impl Cause {
+    pub fn missing_queue(message: String, namespace: &str) -> Self {
+        let fix = format!("Name a queue that exists and has a ClusterQueue: `kubectl get localqueues -n {namespace}`.");
+        Self::new(Code::LocalQueueMissing, message, fix)
+    }
+
+    pub fn stopped_queue(message: String, queue: &str) -> Self {
+        let fix = format!(
+            "Set `spec.stopPolicy: None` on {queue} and its ClusterQueue. If neither is stopped, `kubectl describe \
+             clusterqueues` says what is missing, such as a flavor."
+        );
+        Self::new(Code::QueueStopped, message, fix)
+    }
+
+    pub fn full_queue(message: String, namespace: &str) -> Self {
+        let fix = format!(
+            "Raise the team's quota or stop idle Spaces; `kubectl get workloads -n {namespace}` shows who holds it."
+        );
+        Self::new(Code::QueueFull, message, fix)
+    }
+
+    /// `labels` are those that the flavors add to the pod's node selector.
+    pub fn flavor_misses_pool(flavors: &[String], labels: &Labels) -> Self {
+        let flavor = if flavors.is_empty() { "flavor".into() } else { format!("flavor {}", text::listed(flavors)) };
+        let labels = text::listed(labels.iter().map(|(key, value)| format!("{key}={value}")));
+        Self::new(
+            Code::FlavorMissesPool,
+            format!("Kueue's {flavor} sends the Space to nodes with {labels}, and no warm node is one of them."),
+            "Kueue takes the first flavor that has quota. List the warm pool's flavor first in the ClusterQueue and \
+             keep quota in it, or give the template a node selector that only that flavor matches.",
+        )
     }
 }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::evidence::{ClaimHistory, Moment, NodeHistory, NodeOutages, PodHistory, WorkspaceHistory};
-use super::{Change, Feed, Note, Observation, Snapshot, Stop, Terms};
+use super::{Change, Feed, Note, Observation, Origin, Snapshot, Stop, Terms};
 use crate::objects::{
-    Event, Meta, Node, Object, PersistentVolume, PersistentVolumeClaim, Pod, PreemptionPolicy, WORKSPACE_NAME,
+    Event, Meta, Node, OWN_QUEUE, Object, PersistentVolume, PersistentVolumeClaim, Pod, QUEUE_LABEL, WORKSPACE_NAME,
     Workload, Workspace,
 };
 use crate::text;
@@ -265,25 +265,18 @@ impl Start {
         workload.status.conditions.holds("Preempted")
             || workload.pod_uid().is_some_and(|uid| self.pods.contains_key(uid))
             || (workload.metadata.namespace == self.request.metadata.namespace && self.derives(&workload.metadata.name))
-            || self.could_evict(workload)
+            || (self.is_in_own_queue() && workload.spec.queue_name == OWN_QUEUE)
     }
 
-    /// Whether it holds quota that Kueue could take for our Workload, which is still waiting for some.
-    pub(super) fn could_evict(&self, other: &Workload) -> bool {
-        let is_ours = |workload: &Workload| workload.pod_uid().is_some_and(|uid| self.pods.contains_key(uid));
-        let outranks = |ours: &Workload| match self.terms.may_evict {
-            PreemptionPolicy::Never => false,
-            PreemptionPolicy::LowerPriority => other.spec.priority < ours.spec.priority,
-            _ => {
-                let is_newer = other.metadata.creation_timestamp >= ours.metadata.creation_timestamp;
-                other.spec.priority < ours.spec.priority || (other.spec.priority == ours.spec.priority && is_newer)
-            }
-        };
-        let mut latest = self.workloads.values().filter_map(|versions| versions.last());
-        other.holds_quota_in().is_some()
-            && other.metadata.namespace == self.request.metadata.namespace
-            && !is_ours(other)
-            && latest.any(|ours| is_ours(ours) && ours.holds_quota_in().is_none() && outranks(ours))
+    pub(super) fn is_in_own_queue(&self) -> bool {
+        self.terms.origin != Origin::User && self.queue() == Some(OWN_QUEUE)
+    }
+
+    /// The LocalQueue that it went through.
+    pub fn queue(&self) -> Option<&str> {
+        let stored = self.workspace().map(|history| &history.latest.metadata);
+        let named = self.pod().map(|pod| &pod.metadata).into_iter().chain(stored).chain([&self.request.metadata]);
+        named.filter_map(|meta| meta.label(QUEUE_LABEL)).next()
     }
 
     /// Whether the operator or Kueue could have made this name from our Workspace's.

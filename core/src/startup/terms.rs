@@ -1,11 +1,11 @@
 //! What a start is judged against.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::Path;
-use crate::objects::PreemptionPolicy;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Limits {
@@ -61,8 +61,11 @@ pub struct Terms {
     pub resumed: bool,
     /// Warm nodes as a probe counted them for its template, before any steering hid them.
     pub warm_nodes: Option<usize>,
-    /// Whom in its own queue Kueue may evict for a Space of ours, which gives up its wait before that can happen.
-    pub may_evict: PreemptionPolicy,
+    /// Set where our Space takes room that Kueue may evict a user for. Any eviction during the start then counts,
+    /// but for those of the Workloads with these UIDs, which are on other nodes.
+    pub workloads_elsewhere: Option<BTreeSet<String>>,
+    /// It names the ready nodes, so that no other can be launched for it.
+    pub is_held_to_ready_nodes: bool,
 }
 
 impl Default for Terms {
@@ -75,7 +78,8 @@ impl Default for Terms {
             timing: Timing::Watch,
             resumed: false,
             warm_nodes: None,
-            may_evict: PreemptionPolicy::Never,
+            workloads_elsewhere: None,
+            is_held_to_ready_nodes: false,
         }
     }
 }

@@ -29,7 +29,7 @@ pub enum Ending {
     Available,
     TimedOut,
     Rejected,
-    /// On a cause that cannot clear, or only at a user's expense.
+    /// On a cause that cannot clear.
     StoppedEarly,
     /// Someone else deleted or stopped the Workspace.
     Withdrawn,

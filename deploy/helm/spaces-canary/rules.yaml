@@ -5,6 +5,8 @@ probe: # in each probed namespace
   - {apiGroups: [""], resources: [pods, persistentvolumeclaims], verbs: [list, watch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list, watch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [localqueues], verbs: [get]}
+  # Both queues are created by a server-side apply, so even `create` can be held to the name.
+  - {apiGroups: [kueue.x-k8s.io], resources: [localqueues], resourceNames: [spaces-canary], verbs: [create, delete, patch]}
   - {apiGroups: [""], resources: [limitranges], verbs: [list]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
 resume: # in the namespace of each resume probe
@@ -18,7 +20,8 @@ cluster: # the autoscalers' ConfigMaps are added by name
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}
   - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [list, watch]}
   - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [get, list]}
-  - {apiGroups: [kueue.x-k8s.io], resources: [workloads, clusterqueues, resourceflavors, topologies, workloadpriorityclasses], verbs: [list]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads, clusterqueues, cohorts, resourceflavors, topologies, workloadpriorityclasses], verbs: [list]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues], resourceNames: [spaces-canary], verbs: [create, delete, get, patch]}
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
 lease: # it is created with a PUT, so even `create` can be held to the name
@@ -37,10 +40,12 @@ pool: # in each planned pool's namespace. The chart puts in the names that are i
   - {apiGroups: [""], resources: [configmaps], resourceNames: [RECORD], verbs: [create, get, patch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
   - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list]}
-release: # there too, and with `lease`, while the hook runs
+release: # there too, while the hook runs
   - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [DEPLOYMENT], verbs: [patch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [AUTOSCALER], verbs: [get, patch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [RECORD], verbs: [delete, get]}
+sweep: # in the whole cluster, while the hook runs. The hook also gets `lease`
+  - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues, localqueues], resourceNames: [spaces-canary], verbs: [delete, get]}
 uninstall: # in each probed namespace, while the hook runs
   - {apiGroups: [workspace.jupyter.org], resources: [workspaces], verbs: [delete, get, list, watch]}
   - {apiGroups: [""], resources: [pods, persistentvolumeclaims], verbs: [list, watch]}

@@ -1,6 +1,6 @@
 //! Whether a probe can be made, means what it should, and leaves nothing behind.
 
-use canary_core::objects::StorageClass;
+use canary_core::objects::{OWN_QUEUE, StorageClass};
 use canary_core::seen::{Seen, Unread};
 use canary_core::text::listed;
 use canary_core::text::{count, quote};
@@ -138,6 +138,12 @@ pub fn volume_reclaim(survey: &Survey, subject: &ProbedSpace, out: &mut Findings
 
 pub fn leftovers(survey: &Survey, out: &mut Findings) -> Seen<()> {
     leftover_volumes(survey, out);
+    if let Some(namespace) = &survey.leftover_queue {
+        out.warning(format!(
+            "A run that died has left its queue {OWN_QUEUE}, whose quota anyone in {namespace} can use."
+        ))
+        .run(FixCommand::canary("cleanup").within(namespace));
+    }
     let leftovers = survey.leftovers.as_ref()?;
     if leftovers.is_empty() {
         out.ok("No probe is left over.");

@@ -108,12 +108,12 @@ fn can_launch(survey: &Survey, subject: &ProbedSpace, pool: &NodePool, out: &mut
         limit_to_two_nodes(survey, pool, out);
     }
     // The probe is given the pool's name and tolerations; the rest of its placement is the template's.
-    let (mut claim, mut space) = (pool.next_claim(), subject.space()?.clone());
+    let (mut claim, mut pod) = (pool.next_claim(), subject.pod()?.clone());
     claim.spec.taints.clear();
-    space.node_selector.remove(NODE_POOL);
-    if !Placement::from(&space).could_use(&claim) {
+    pod.steer(|space| drop(space.node_selector.insert(NODE_POOL.into(), name.clone())));
+    if !pod.placement().could_use(&claim) {
         out.error(format!(
-            "The nodes of NodePool {name} do not match what {} selects, so every cold probe fails.",
+            "The nodes of NodePool {name} do not match what {} and its flavor select, so every cold probe fails.",
             subject.title()
         ))
         .advise("Give the pool's template the labels and requirements of the Spaces' NodePool.");

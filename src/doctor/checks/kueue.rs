@@ -1,11 +1,10 @@
-//! Whether Kueue will admit a Space, and at whose expense.
+//! Whether Kueue will admit a Space, and which queue a probe goes through.
 
+use canary_core::gates::eviction::SharedNodes;
+use canary_core::gates::queue::Route;
 use canary_core::gates::{Answer, ledger};
-use canary_core::objects::{ClusterQueue, LocalQueue, Meta, PreemptionPolicy};
-use canary_core::pool::quota::unused;
-use canary_core::pool::room::Loads;
+use canary_core::objects::{ClusterQueue, LocalQueue, Meta, OWN_QUEUE};
 use canary_core::seen::Seen;
-use canary_core::seen::Unread;
 use canary_core::startup::Steering;
 use canary_core::text::listed;
 use canary_core::text::{count, quote};
@@ -39,7 +38,7 @@ pub fn local_queue(survey: &Survey, subject: &ProbedSpace, out: &mut Findings) -
         return Ok(());
     }
     let cluster_queue = &local.spec.cluster_queue;
-    if !survey.admits_from(subject, local)? {
+    if !survey.queueing(subject)?.selects_namespace(&subject.namespace_labels)? {
         out.error(format!(
             "The namespaceSelector of ClusterQueue {cluster_queue} leaves out {namespace}, so no Space is admitted."
         ))
@@ -50,7 +49,7 @@ pub fn local_queue(survey: &Survey, subject: &ProbedSpace, out: &mut Findings) -
     match survey.admissible(subject, local)? {
         0 => {
             out.warning(format!(
-                "ClusterQueue {cluster_queue} has no unused quota for {} ({}). Users wait in the queue, or evict other work.",
+                "ClusterQueue {cluster_queue} has no quota for {} ({}), and can borrow none. Users wait in the queue, or evict other work.",
                 subject.title(),
                 subject.need()?
             ))
@@ -81,8 +80,23 @@ fn activate(local: &LocalQueue, cluster: Option<&ClusterQueue>, out: &mut Findin
     };
 }
 
-pub fn priority_class(survey: &Survey, subject: &ProbedSpace, out: &mut Findings) -> Seen<()> {
+pub fn probe_queue(survey: &Survey, subject: &ProbedSpace, out: &mut Findings) -> Seen<()> {
     warn_of_recent_eviction(survey, subject, out);
+    let (probe, queue) = (&subject.probe.name, subject.queue()?.unwrap_or_default());
+    match (survey.queueing(subject)?.route()?, subject.queue_obstacle.as_ref()?) {
+        (Route::NoQueue, _) => out.ok(format!("Probe {probe} goes through no queue.")),
+        (Route::TeamQueue, _) => out.ok(format!("Probe {probe} goes through {queue}, where nobody can be preempted.")),
+        (Route::OwnQueue, None) => {
+            out.ok(format!("Probe {probe} makes a queue of its own, {OWN_QUEUE}, so Kueue evicts nobody to admit it."));
+        }
+        (Route::OwnQueue, Some(cause)) => {
+            out.error(format!("No probe can run. {}", cause.message)).advise(&cause.fix);
+        }
+    }
+    Ok(())
+}
+
+pub fn priority_class(survey: &Survey, subject: &ProbedSpace, out: &mut Findings) -> Seen<()> {
     if survey.served.kueue == Ok(false) {
         out.ok(NO_KUEUE);
         return Ok(());
@@ -93,20 +107,13 @@ pub fn priority_class(survey: &Survey, subject: &ProbedSpace, out: &mut Findings
         return Ok(());
     }
     let Some(name) = pod.priority_class() else {
-        let (workload_classes, pod_classes) = (&survey.kueue.priority_classes, survey.priority_classes.as_ref()?);
-        let priority = pod.queue_priority(workload_classes.as_deref().ok(), Some(pod_classes)).unwrap_or(0);
-        let seen = format!("With no WorkloadPriorityClass a probe has priority {priority}");
-        return victims(survey, subject, priority, &seen, out);
+        out.ok("The probe names no WorkloadPriorityClass, so Kueue ranks it by its pod's priority.");
+        return Ok(());
     };
     let classes = survey.kueue.priority_classes.as_ref()?;
     if let Some(class) = classes.iter().find(|class| class.metadata.name == *name) {
-        return victims(
-            survey,
-            subject,
-            class.value,
-            &format!("WorkloadPriorityClass {name} has priority {}", class.value),
-            out,
-        );
+        out.ok(format!("WorkloadPriorityClass {name} has priority {}.", class.value));
+        return Ok(());
     }
     let seen = match survey.priority_classes.iter().flatten().any(|class| class.metadata.name == *name) {
         true => format!("{name} is a PriorityClass, not a WorkloadPriorityClass"),
@@ -129,7 +136,7 @@ fn warn_of_recent_eviction(survey: &Survey, subject: &ProbedSpace, out: &mut Fin
     let (Ok(ledger), Ok(queue)) = (&survey.ledger, subject.queue()) else { return };
     let queues = ledger::queue_names(&subject.namespace, queue, subject.local_queue.iter().flatten().next());
     let pause = survey.config.safety.eviction_pause;
-    if let Answer::Held(cause) = ledger::recent_eviction(Ok(ledger), &queues, pause, survey.now) {
+    if let Answer::Held(cause) = ledger::recent_eviction(ledger, &queues, pause, survey.now) {
         out.warning(cause.message).advise(cause.fix);
     }
 }
@@ -144,11 +151,11 @@ pub fn topology(survey: &Survey, subject: &ProbedSpace, out: &mut Findings) -> S
         survey.kueue.cluster_queues.as_ref()?;
         survey.kueue.flavors.as_ref()?;
     }
-    let Some(ask) = survey.topology_ask(subject) else {
+    let Some(team) = survey.queueing(subject)?.team().ok().filter(|team| team.uses_topology()) else {
         out.ok("No topology-aware scheduling applies, so a Space can evict a placeholder or have a node launched.");
         return Ok(());
     };
-    let queue = &ask.queue.metadata.name;
+    let queue = &team.queue.metadata.name;
     out.warning(format!(
         "ClusterQueue {queue} uses topology-aware scheduling, where placeholders only take room: none is evicted for a \
          Space, and no node is launched for one. They still keep their nodes up, and a Space that finds no room waits. \
@@ -162,60 +169,13 @@ pub fn topology(survey: &Survey, subject: &ProbedSpace, out: &mut Findings) -> S
         ))
         .advise("Remove that probe, or give it a queue whose flavors have no topology.");
     }
+    let nodes = Vec::from_iter(survey.nodes.as_ref()?);
+    if SharedNodes::find(team.pod, Ok(&nodes), &survey.kueue)?.is_some() {
+        out.warning(
+            "A queue that preempts shares these nodes, so drills are refused, and probes are skipped while a Workload \
+             waits for the nodes.",
+        );
+    }
     survey.kueue.topologies.as_ref()?;
     Ok(())
-}
-
-/// Whom a probe of this priority would evict now, and whom it could if the queue filled.
-fn victims(survey: &Survey, subject: &ProbedSpace, priority: i64, seen: &str, out: &mut Findings) -> Seen<()> {
-    let local = subject.local_queue.as_ref()?.as_ref().ok_or_else(|| Unread("the LocalQueue was not found".into()))?;
-    let (queue, admitted) = (survey.kueue.cluster_queue(local)?, survey.admitted.as_ref()?);
-    let (ask, no_loads) = (survey.kueue.ask(local, subject.pod()?, 1)?, Loads::new());
-    let loads = if ask.uses_topology() { survey.loads.as_ref()? } else { &no_loads };
-    let threats = ask.threats(&survey.topology_room(survey.nodes.iter().flatten().collect(), loads));
-    let at_risk = admitted.count(|workload| threats.iter().any(|threat| threat.reaches(workload, Some(priority))));
-    if at_risk > 0 {
-        let mut queues: Vec<_> = threats.iter().map(|threat| &threat.cluster_queue).collect();
-        queues.sort_unstable();
-        queues.dedup();
-        out.warning(format!(
-            "{seen}. Kueue would admit it now by evicting from {} in {}, so probes are skipped.",
-            count(at_risk, "Workload"),
-            listed(queues)
-        ))
-        .advise(if ask.uses_topology() {
-            "Give probes a lower --priority-class, or make room for them on the nodes and in the quota."
-        } else {
-            "Give probes a lower --priority-class, or a --queue with quota that is not lent out."
-        });
-        return Ok(());
-    }
-    let policy = &queue.spec.preemption;
-    let mut reach = Vec::new();
-    if policy.within_cluster_queue != PreemptionPolicy::Never {
-        let lower = admitted
-            .count(|other| other.holds_quota_in() == Some(&queue.metadata.name) && other.spec.priority < priority);
-        reach.push(format!("lower priorities in its own queue ({} now)", count(lower, "Workload")));
-    }
-    if policy.reclaim_within_cohort != PreemptionPolicy::Never {
-        let borrowing = survey.kueue.cluster_queues.as_ref()?.iter().filter(|other| {
-            other.metadata.name != queue.metadata.name
-                && other.spec.cohort_name == queue.spec.cohort_name
-                && borrows(other)
-        });
-        reach.push(format!("borrowers of its quota ({} now)", count(borrowing.count(), "queue")));
-    }
-    out.ok(match reach.as_slice() {
-        [] => format!("{seen}, and its queue never evicts."),
-        _ => format!(
-            "{seen} and would evict nobody now. Short of quota it could evict {}; a probe is then skipped.",
-            listed(reach)
-        ),
-    });
-    Ok(())
-}
-
-fn borrows(queue: &ClusterQueue) -> bool {
-    let mut flavors = queue.status.flavors_reservation.iter();
-    flavors.any(|flavor| flavor.resources.iter().any(|resource| unused(queue, &flavor.name, &resource.name) < 0))
 }

@@ -4,6 +4,7 @@ mod access;
 mod autoscaler;
 mod canary;
 mod cold_pool;
+mod flavor;
 mod images;
 mod kueue;
 mod node_pool;
@@ -38,6 +39,7 @@ const GROUPS: [(&str, &[(&str, Runs)]); 4] = [
             ("teams", Once(teams::teams)),
             ("template", PerProbe(canary::template)),
             ("local-queue", PerProbe(kueue::local_queue)),
+            ("probe-queue", PerProbe(kueue::probe_queue)),
             ("priority-class", PerProbe(kueue::priority_class)),
             ("topology", PerProbe(kueue::topology)),
             ("manifest", PerProbe(canary::manifest)),
@@ -55,6 +57,7 @@ const GROUPS: [(&str, &[(&str, Runs)]); 4] = [
             ("placeholder-priority", Once(placeholders::priority)),
             ("placeholder-size", PerProbe(placeholder_fit::size)),
             ("placeholder-placement", PerProbe(placeholder_fit::placement)),
+            ("flavor", PerProbe(flavor::flavor)),
             ("warm-nodes", Once(warm_nodes::count_them)),
             ("warm-zones", Once(zones::zones)),
             ("image-prewarm", PerProbe(images::prewarm)),

@@ -89,7 +89,7 @@ pub fn limit(survey: &Survey, out: &mut Findings) -> Seen<()> {
 
 /// Its nodes came from a NodePool that has since changed, so the pool works until the first one is lost.
 fn has_a_pool(survey: &Survey, subject: &ProbedSpace, out: &mut Findings) -> Seen<()> {
-    let Ok(space) = subject.space() else { return Ok(()) };
+    let Ok(space) = subject.pod() else { return Ok(()) };
     let usable = survey.nodes.iter().flatten().filter(|node| subject.suits(node));
     let mut origins = usable.filter_map(|node| node.metadata.label(NODE_POOL));
     if let (Some(origin), []) = (origins.next(), survey.pools_for(space)?.as_slice()) {

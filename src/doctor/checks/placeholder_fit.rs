@@ -2,12 +2,12 @@
 
 use canary_core::objects::{Deployment, HOSTNAME, Quantity, Resources, WorkspaceSpec};
 use canary_core::pool::pools::{fills_its_node, is_one_a_node};
-use canary_core::seen::Seen;
-use canary_core::seen::Unread;
+use canary_core::seen::{Seen, Unread};
 use canary_core::text::count;
 use canary_core::text::listed;
 use serde_json::{Map, Value, json};
 
+use super::flavor::misses_pool_by_flavor;
 use crate::doctor::finding::Findings;
 use crate::doctor::fix::FixCommand;
 use crate::doctor::survey::{ProbedSpace, Survey};
@@ -27,7 +27,7 @@ pub fn size(survey: &Survey, subject: &ProbedSpace, out: &mut Findings) -> Seen<
                 "A node of {pool} is too small for {space} ({asks}) even when empty, so the pool cannot serve it."
             ))
             .advise("Use a template that asks for less, or keep a larger instance type warm.");
-        } else if beside == 0 && survey.topology_ask(subject).is_some() {
+        } else if beside == 0 && survey.uses_topology(subject) {
             out.error(format!(
                 "A placeholder of {pool} ({placeholder}) leaves no room for {space} ({asks}), and topology-aware \
                  scheduling never evicts it. No Space can use its node."
@@ -114,6 +114,9 @@ pub fn placement(survey: &Survey, subject: &ProbedSpace, out: &mut Findings) -> 
     let deployments = survey.warm_pool()?;
     deployments.iter().for_each(|deployment| one_a_node(deployment, out));
     let (space, serving) = (subject.space()?, survey.serving(subject)?);
+    if misses_pool_by_flavor(survey, subject.pod()?)? {
+        return Err(Unread("Kueue's flavor sends Spaces to other nodes, as the check `flavor` says".into()));
+    }
     if serving.is_empty() {
         out.error(format!(
             "No placeholder is on a node that {} can use, so the warm pool does nothing for it.",

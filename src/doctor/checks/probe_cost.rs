@@ -24,7 +24,7 @@ use crate::doctor::survey::{ProbedSpace, Survey};
 
 pub fn probe_cost(survey: &Survey, subject: &ProbedSpace, out: &mut Findings) -> Seen<()> {
     let launches = match subject.probe.steering {
-        _ if survey.topology_ask(subject).is_some() => false,
+        _ if survey.uses_topology(subject) => false,
         Steering::Coexist if subject.probe.schedule.is_none() => false,
         Steering::Coexist => {
             survey.always_preempts(subject).inspect_err(|unread| out.unknown(unread)).unwrap_or_default()
@@ -52,7 +52,7 @@ fn pools_of<'a>(survey: &'a Survey, subject: &ProbedSpace) -> Seen<Vec<&'a NodeP
         Steering::Cold => {
             Ok(vec![survey.pool_named(name)?.ok_or_else(|| Unread(format!("there is no NodePool {name}")))?])
         }
-        _ => survey.pools_for(subject.space()?),
+        _ => survey.pools_for(subject.pod()?),
     }
 }
 
@@ -163,7 +163,7 @@ fn grows_the_pool(survey: &Survey, subject: &ProbedSpace, pool: &NodePool, out: 
             continue;
         }
         let Formula::Linear(linear) = scaler.formula()? else { continue };
-        if let Some((before, after)) = next.growth(&scaler.autoscaler, &linear, survey.nodes.as_ref()?) {
+        if let Some((before, after)) = next.growth(1, &scaler.autoscaler, &linear, survey.nodes.as_ref()?) {
             let then = match survey.config.safety.allow_pool_growth {
                 true => "allow_pool_growth lets it, again with each probe, up to `max`",
                 false => "The gate pool-would-grow skips it",

@@ -118,7 +118,9 @@ fn doctor_asks_about_what_the_chart_grants_a_probe() {
         asked.extend(rule.rights(permission.namespace.as_deref().unwrap_or("cluster")));
     }
     let mut granted = listed();
-    granted.retain(|right| !["watch", "uninstall", "resume", "pool", "release"].contains(&right.purpose.as_str()));
+    granted.retain(|right| {
+        !["watch", "uninstall", "sweep", "resume", "pool", "release"].contains(&right.purpose.as_str())
+    });
     assert_agrees(&widest(&asked), &widest(&granted));
 }
 

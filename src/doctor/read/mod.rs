@@ -18,7 +18,7 @@ use tokio::join;
 use crate::cluster::{Api, ApiError, Optional, Query, read};
 use crate::config::Config;
 use crate::doctor::permissions::Places;
-use crate::doctor::survey::{ProbedSpace, Served, Survey};
+use crate::doctor::survey::{ProbedSpace, Served, Survey, Template};
 use crate::probe::cleanup::Remains;
 use crate::probe::manifest::Blueprint;
 use crate::probe::{cleanup, labels, lease};
@@ -53,23 +53,35 @@ pub async fn survey(
             let zones = spaces::volume_zones(api, &spaces).await;
             (spaces, zones)
         };
-        join!(leftovers(api, config, &probed), leftover_volumes(api), ledger, of_users)
+        join!(
+            leftovers(api, config, &probed),
+            leftover_volumes(api),
+            cleanup::leftover_queue(api, config),
+            ledger,
+            of_users
+        )
     };
-    let (located, serves, lists, spaces, loads, (kueue, admitted), user, cloudwatch) = join!(
+    let (located, serves, lists, spaces, loads, kueue, user, cloudwatch) = join!(
         located,
         serves,
         lists,
         spaces,
         read::every_load(api, &config.warm_pool.rule),
-        async { join!(queues(api), read::admitted(api)) },
+        async { read::queues(api).await.unwrap_or_else(|error| Queues::unread(error.into())) },
         access::user(api),
         cloudwatch
     );
     let has_topology = kueue.flavors.iter().flatten().any(|flavor| flavor.spec.topology_name.is_some());
     let unbound_pods = if has_topology { read::unbound_pods(api).await?.unwrap_or_default() } else { Vec::new() };
-    let (subjects, blueprints, pool, access) = located;
+    let (mut subjects, mut blueprints, pool, access) = located;
+    for (subject, blueprint) in subjects.iter_mut().zip(&mut blueprints) {
+        if let (Ok(Template::Found { pod, .. }), Some(blueprint)) = (&mut subject.template, blueprint) {
+            blueprint.take_flavors(&kueue, 1);
+            **pod = blueprint.pod.clone();
+        }
+    }
     let (nodes, node_pools, priority_classes, storage_classes) = lists;
-    let (leftovers, leftover_volumes, ledger, (spaces, volume_zones)) = spaces;
+    let (leftovers, leftover_volumes, leftover_queue, ledger, (spaces, volume_zones)) = spaces;
     let mut survey = Survey {
         now: api.server_now(),
         config: config.clone(),
@@ -81,12 +93,12 @@ pub async fn survey(
         cloudwatch,
         leftovers,
         leftover_volumes,
+        leftover_queue: leftover_queue.unwrap_or_default(),
         ledger,
         spaces,
         volume_zones,
         storage_classes,
         kueue,
-        admitted: admitted.map_err(Unread::from).flatten(),
         loads: loads.map(|loads| with_idle(loads, &nodes)).map_err(Unread::from),
         unbound_pods,
         nodes,
@@ -108,26 +120,21 @@ async fn try_manifests(api: &Api, survey: &mut Survey, blueprints: Vec<Option<Bl
     let seen = &*survey;
     let trials = seen.subjects.iter().zip(blueprints).map(|(subject, blueprint)| async move {
         match blueprint {
-            Some(blueprint) => probed_space::try_manifest(api, seen, &subject.probe, blueprint).await,
-            None => subject.refusal.clone(),
+            Some(blueprint) => join!(
+                probed_space::try_manifest(api, seen, &subject.probe, blueprint.clone()),
+                probed_space::try_own_queue(api, seen, &blueprint)
+            ),
+            None => (subject.refusal.clone(), subject.queue_obstacle.clone()),
         }
     });
-    let refusals = a_few_at_once(trials).await;
-    for (subject, refusal) in survey.subjects.iter_mut().zip(refusals) {
-        subject.refusal = refusal;
+    let outcomes = a_few_at_once(trials).await;
+    for (subject, outcome) in survey.subjects.iter_mut().zip(outcomes) {
+        (subject.refusal, subject.queue_obstacle) = outcome;
     }
 }
 
 async fn a_few_at_once<F: Future>(reads: impl Iterator<Item = F>) -> Vec<F::Output> {
     stream::iter(reads).buffered(AT_ONCE).collect().await
-}
-
-/// `None` for an object that is not there.
-fn if_present<T>(reply: Result<T, ApiError>) -> Seen<Option<T>> {
-    match reply {
-        Err(error) if error.code() == Some(404) => Ok(None),
-        other => Ok(Some(other?)),
-    }
 }
 
 fn distinct(names: impl Iterator<Item = String>) -> Vec<String> {
@@ -163,18 +170,6 @@ fn with_idle(mut loads: Loads, nodes: &Seen<Vec<Node>>) -> Loads {
         loads.entry(node.metadata.name.clone()).or_default();
     }
     loads
-}
-
-async fn queues(api: &Api) -> Queues {
-    read::queues(api).await.unwrap_or_else(|error| {
-        let unread = Unread::from(error);
-        Queues {
-            cluster_queues: Err(unread.clone()),
-            flavors: Err(unread.clone()),
-            topologies: Err(unread.clone()),
-            priority_classes: Err(unread),
-        }
-    })
 }
 
 async fn leftovers(api: &Api, config: &Config, namespaces: &[String]) -> Seen<Vec<Remains>> {

@@ -1,9 +1,10 @@
 //! Reads one probe's template and queue, and puts its manifest through a dry run.
 
+use canary_core::gates::queue::Route;
 use canary_core::objects::{Namespace, WorkspaceTemplate, is_name_of_aws};
 use canary_core::pool::warm::warm_nodes;
 use canary_core::seen::{Seen, Unread};
-use canary_core::startup::Steering;
+use canary_core::startup::{Cause, Steering};
 use tokio::join;
 
 use crate::cluster::{Api, ApiError};
@@ -11,6 +12,7 @@ use crate::config::Probe;
 use crate::doctor::survey::{ProbedSpace, Survey, Template};
 use crate::probe::describe::describe;
 use crate::probe::manifest::Blueprint;
+use crate::probe::own_queue::{Obstacle, OwnQueue};
 use crate::probe::template::{self, TemplateError};
 
 /// Leaves the manifest untried unless finding the template already had it refused.
@@ -53,6 +55,7 @@ pub async fn read(api: &Api, probe: &Probe) -> (ProbedSpace, Option<Blueprint>) 
             template,
             local_queue,
             refusal,
+            queue_obstacle: Err(Unread("the template is not known".into())),
         },
         blueprint,
     )
@@ -73,6 +76,15 @@ pub async fn try_manifest(api: &Api, survey: &Survey, probe: &Probe, blueprint: 
         _ => blueprint,
     };
     template::trial(api, &steered).await.map_or_else(refusal, |_| Ok(None))
+}
+
+pub async fn try_own_queue(api: &Api, survey: &Survey, blueprint: &Blueprint) -> Seen<Option<Cause>> {
+    let queueing = blueprint.queueing(&survey.kueue);
+    if queueing.route()? != Route::OwnQueue {
+        return Ok(None);
+    }
+    let obstacle = OwnQueue::like(&queueing, 1)?.try_out(api, blueprint).await?;
+    Ok(obstacle.map(|(Obstacle::NotAllowed(cause) | Obstacle::KueueDown(cause))| cause))
 }
 
 fn refusal(error: ApiError) -> Seen<Option<String>> {

@@ -10,7 +10,8 @@ use canary_core::seen::{Seen, Unread};
 use futures::future::{join_all, try_join_all};
 use tokio::join;
 
-use super::{access, if_present};
+use super::access;
+use crate::cluster::Optional;
 use crate::cluster::{Api, Query, read};
 use crate::config::WarmPool;
 use crate::resize::record;
@@ -69,7 +70,7 @@ async fn placeholders(api: &Api, homes: &[String], settings: &WarmPool) -> Seen<
 }
 
 async fn namespaces(api: &Api, homes: &[String]) -> Seen<Vec<Namespace>> {
-    let found = try_join_all(homes.iter().map(|home| async { if_present(api.get("", home).await) })).await?;
+    let found = try_join_all(homes.iter().map(|home| async { api.get("", home).await.if_present() })).await?;
     Ok(found.into_iter().flatten().collect())
 }
 

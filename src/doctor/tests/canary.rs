@@ -1,5 +1,7 @@
 //! The canary's own checks.
 
+use canary_core::objects::INSTANCE_TYPE;
+use canary_core::startup::{Cause, Code};
 use serde_json::json;
 
 use super::world::cluster_queue;
@@ -20,7 +22,10 @@ fn access_tells_required_from_optional_and_what_is_lost() {
     let required = finds("access", Error, |s| deny(s, "workspaces", "delete"));
     says(&required, "May not delete workspaces in team (required): no probe can run.");
     says(&required, "--user ada");
-    says(&finds("access", Warning, |s| deny(s, "nodes", "watch")), "watch nodes cluster-wide (optional): a cold start");
+    says(
+        &finds("access", Warning, |s| deny(s, "nodes", "watch")),
+        "watch nodes cluster-wide (optional): a probe cannot",
+    );
 }
 
 #[test]
@@ -63,28 +68,44 @@ fn a_priority_class_is_not_a_workload_priority_class() {
 }
 
 #[test]
-fn whom_the_priority_could_evict_is_counted() {
-    let admit = |s: &mut Survey| {
-        for priority in [10, 10, 60, 80] {
-            let workload = json!({"spec": {"priority": priority}, "status": {"admission": {"clusterQueue": "team"}}});
-            s.admitted.as_mut().unwrap().add(from_json(workload));
-        }
-    };
-    says(&passes("priority-class", admit), "lower priorities in its own queue (2 Workloads now)");
-    // It could borrow, but Kueue may as well evict.
-    let found = finds("priority-class", Warning, |s| {
-        admit(s);
-        s.kueue.cluster_queues = Ok(vec![cluster_queue("team", 8, 8), cluster_queue("other", 8, 0)]);
-    });
-    says(&found, "evicting from 2 Workloads in team");
+fn a_full_queue_that_can_borrow_has_room() {
+    let queues = vec![cluster_queue("team", 8, 8), cluster_queue("other", 8, 0)];
+    says(&passes("local-queue", |s| s.kueue.cluster_queues = Ok(queues)), "4 more Spaces");
+}
+
+#[test]
+fn a_probe_needs_its_own_queue_only_where_kueue_preempts() {
+    says(&passes("probe-queue", |_| ()), "a queue of its own");
+    let never = |s: &mut Survey| s.kueue.cluster_queues.as_mut().unwrap()[0].spec.preemption = Default::default();
+    says(&passes("probe-queue", never), "goes through team-localqueue");
+    let refused = Cause::new(Code::WouldEvict, "The label is refused.", "Allow it.");
+    says(&finds("probe-queue", Error, |s| s.subjects[0].queue_obstacle = Ok(Some(refused))), "refused.\n# Allow it.");
+    says(&finds("leftovers", Warning, |s| s.leftover_queue = Some("team".into())), "spaces-canary cleanup -n team");
+}
+
+#[test]
+fn a_first_flavor_that_misses_the_warm_pool_is_an_error_even_while_it_is_full() {
+    for reserved in [0, 8] {
+        let found = finds("flavor", Error, |s| {
+            let gpu = json!({"metadata": {"name": "gpu"}, "spec": {"nodeLabels": {INSTANCE_TYPE: "ml.g5.xlarge"}}});
+            s.kueue.flavors.as_mut().unwrap().push(from_json(gpu));
+            let (team, mut first) = (&mut s.kueue.cluster_queues.as_mut().unwrap()[0], cluster_queue("", 8, reserved));
+            first.status.flavors_reservation[0].name = "gpu".into();
+            team.spec.resource_groups[0].flavors.insert(0, first.status.flavors_reservation[0].clone());
+            team.status.flavors_reservation.extend(first.status.flavors_reservation);
+            let choices = s.queueing(&s.subjects[0]).unwrap().team().unwrap().flavor_choices(1);
+            s.space_pod().set_flavor_choices(choices);
+        });
+        says(&found, "flavor gpu sends the Space to nodes with node.kubernetes.io/instance-type=ml.g5.xlarge");
+    }
 }
 
 #[test]
 fn the_pause_after_an_eviction_is_named() {
     let evict_in =
         |queue: &'static str| move |s: &mut Survey| s.ledger.as_mut().unwrap().add_eviction(&[queue.into()], s.now);
-    says(&finds("priority-class", Warning, evict_in("team")), "scheduled probes pause for another 6 h");
-    passes("priority-class", evict_in("other"));
+    says(&finds("probe-queue", Warning, evict_in("team")), "scheduled probes pause for another 6 h");
+    passes("probe-queue", evict_in("other"));
 }
 
 #[test]

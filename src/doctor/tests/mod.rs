@@ -50,7 +50,7 @@ fn says(text: &str, expected: &str) {
 fn a_healthy_cluster_passes_every_check() {
     let diagnosis = Diagnosis::of(&healthy());
     assert_eq!(diagnosis.status, Severity::Ok, "{:#?}", diagnosis.checks);
-    assert_eq!(diagnosis.checks.len(), 28);
+    assert_eq!(diagnosis.checks.len(), 30);
     assert!(diagnosis.checks.iter().all(|check| !check.message.is_empty() && json!(check)["fix"].is_null()));
 }
 
@@ -80,8 +80,7 @@ fn what_may_not_be_read_is_unknown_and_never_ok() {
     assert_eq!(unknown(|s| s.volume_zones = no()), "warm-zones");
     assert_eq!(unknown(|s| s.scalers = no()), "autoscaler");
     assert_eq!(unknown(|s| *s.scaler_access() = no()), "autoscaler");
-    assert_eq!(unknown(|s| s.admitted = no()), "priority-class");
-    assert_eq!(unknown(|s| s.kueue.cluster_queues = no()), "local-queue priority-class topology");
+    assert_eq!(unknown(|s| s.kueue.cluster_queues = no()), "local-queue probe-queue topology flavor");
     assert_eq!(unknown(|s| s.loads = no()), "placeholder-size spot-exposure probe-cost");
     assert_eq!(
         unknown(|s| s.node_pools = no()),
@@ -89,7 +88,7 @@ fn what_may_not_be_read_is_unknown_and_never_ok() {
     );
     assert_eq!(
         unknown(|s| s.nodes = no()),
-        "placeholder-size placeholder-placement warm-nodes warm-zones image-prewarm autoscaler spot-exposure probe-cost"
+        "placeholder-size placeholder-placement flavor warm-nodes warm-zones image-prewarm autoscaler spot-exposure probe-cost"
     );
 }
 

@@ -9,7 +9,7 @@ use canary_core::objects::{
 };
 use canary_core::pool::autoscaler::Autoscaler;
 use canary_core::pool::autoscaler::Scaler;
-use canary_core::pool::queues::{Admitted, Queues};
+use canary_core::pool::queues::Queues;
 use canary_core::pool::space_pod::SpacePod;
 use canary_core::startup::{Limits, Steering};
 use jiff::tz::TimeZone;
@@ -42,16 +42,18 @@ pub fn healthy() -> Survey {
         served: Served { workspaces: Ok(true), kueue: Ok(true), karpenter: Ok(true) },
         cloudwatch: None,
         leftovers: Ok(Vec::new()),
+        leftover_queue: None,
         leftover_volumes: Ok(Vec::new()),
         ledger: Ok(Default::default()),
         storage_classes: Ok(from_json(json!([{"metadata": {"name": "ebs"}, "reclaimPolicy": "Delete"}]))),
         kueue: Queues {
+            has_kueue: true,
+            cohorts: Ok(Vec::new()),
             topologies: Ok(Vec::new()),
             cluster_queues: Ok(vec![cluster_queue("team", 240, 0)]),
-            flavors: Ok(Vec::new()),
+            flavors: Ok(from_json(json!([{"metadata": {"name": "any"}}]))),
             priority_classes: Ok(from_json(json!([{"metadata": {"name": "interactive"}, "value": 60}]))),
         },
-        admitted: Ok(Admitted::default()),
         unbound_pods: Vec::new(),
         scaler_access: [("warm/cpa".into(), Ok(true))].into(),
         nodes: Ok(Vec::new()),
@@ -102,6 +104,7 @@ pub fn subject(probe: crate::config::Probe) -> ProbedSpace {
             json!({"metadata": {"name": "team-localqueue", "namespace": "team"}, "spec": {"clusterQueue": "team"}}),
         )),
         refusal: Ok(None),
+        queue_obstacle: Ok(None),
     }
 }
 

@@ -1,9 +1,11 @@
 //! Removes expired probes, and counts the leftovers: every probe that exists but that of the Lease's holder.
 
+use std::time::Duration;
+
 use canary_core::seen::Seen;
 use jiff::Timestamp;
 
-use super::{Remains, Removal, find};
+use super::{QueueSweep, Remains, Removal, find, sweep_queue_in_turn};
 use crate::cluster::{Api, ApiError};
 use crate::config::Config;
 use crate::probe::{labels, lease};
@@ -33,9 +35,13 @@ pub async fn sweep(api: &Api, config: &Config, namespace: &str) -> Result<Swept,
     Ok(Swept { remaining, leftovers: leftovers.len() })
 }
 
-/// Sweeps each namespace that the configured probes run in.
+/// Sweeps the queue of a dead run, and each namespace that the configured probes run in.
 pub async fn sweep_all(api: &Api, config: &Config) -> Result<Swept, ApiError> {
     let mut all = Swept::default();
+    if let QueueSweep::Stuck(error) = sweep_queue_in_turn(api, config, Duration::ZERO).await? {
+        tracing::warn!("{error}");
+        all.leftovers += 1;
+    }
     for namespace in config.probed_namespaces(api.default_namespace()) {
         let swept = sweep(api, config, namespace).await?;
         all.remaining += swept.remaining;

@@ -3,10 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use canary_core::gates::Answer;
 use canary_core::gates::ledger::Ledger;
-use canary_core::seen::{Seen, Unread};
-use canary_core::startup::Code;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -22,9 +19,9 @@ const RELEASE_WITHIN: Duration = Duration::from_secs(30);
 
 /// Our turn to probe. Dropping it ends the renewals.
 pub struct LeaseGuard {
-    /// Unread if this account may not use Leases.
-    held: Seen<Arc<Mutex<Held>>>,
-    earlier: Ledger,
+    held: Arc<Mutex<Held>>,
+    /// What earlier probes did.
+    pub earlier: Ledger,
     renewals: JoinSet<()>,
     pub had_to_wait: bool,
 }
@@ -35,56 +32,32 @@ impl LeaseGuard {
         let held = Arc::new(Mutex::new(held));
         let mut renewals = JoinSet::new();
         renewals.spawn(keep_renewing(held.clone()));
-        Self { held: Ok(held), earlier, renewals, had_to_wait }
-    }
-
-    pub(super) fn without_lease(why: Unread, had_to_wait: bool) -> Self {
-        Self { held: Err(why), earlier: Ledger::default(), renewals: JoinSet::new(), had_to_wait }
-    }
-
-    /// What earlier probes did.
-    pub fn ledger(&self) -> Seen<&Ledger> {
-        self.held.as_ref()?;
-        Ok(&self.earlier)
-    }
-
-    /// The gate `probe-running`, for a turn that was granted.
-    pub fn answer(&self) -> Answer {
-        Answer::of(Code::ProbeRunning, || self.ledger().map(|_| None))
+        Self { held, earlier, renewals, had_to_wait }
     }
 
     /// For work that has turned out to need a new node. The next renewal writes it, so that a kill cannot dodge the cap.
     pub async fn note_disturbance(&self) {
-        if let Ok(held) = &self.held {
-            held.lock().await.set_disturbed(true);
-        }
+        self.held.lock().await.set_disturbed(true);
     }
 
     /// The zone whose turn it was. The next write stores it.
     pub async fn note_zone(&self, probe: &str, zone: &str) {
-        if let Ok(held) = &self.held {
-            held.lock().await.set_zone(probe, zone);
-        }
+        self.held.lock().await.set_zone(probe, zone);
     }
 
     /// Written at once, so that a kill during the cleanup cannot lose it.
     pub async fn note_eviction(&self, queues: &[String]) {
-        if let Err(why) = self.write_eviction(queues).await {
+        let mut held = self.held.lock().await;
+        held.set_disturbed(true);
+        held.set_evicted(queues);
+        if let Err(why) = held.write(Write::Renew).await {
             tracing::warn!("{why}. Scheduled probes in this queue may not pause");
         }
     }
 
-    async fn write_eviction(&self, queues: &[String]) -> Seen<()> {
-        let mut held = self.held.as_ref()?.lock().await;
-        held.set_disturbed(true);
-        held.set_evicted(queues);
-        held.write(Write::Renew).await.map_err(|error| Unread(error.to_string()))
-    }
-
     pub async fn release(mut self, disturbed: bool) {
         self.renewals.shutdown().await;
-        let Ok(held) = &self.held else { return };
-        let mut held = held.lock().await;
+        let mut held = self.held.lock().await;
         if held.is_lost {
             return;
         }

@@ -19,6 +19,8 @@ const MAX_LOST_REPLIES: u32 = 2;
 pub enum Attempt {
     Taken(Box<LeaseGuard>),
     Busy(Cause),
+    /// This account may not use the Lease.
+    Forbidden(ApiError),
 }
 
 pub struct Request<'a> {
@@ -67,12 +69,13 @@ impl Request<'_> {
             }
             sleep(RETRY / 10).await;
         };
-        let guard = match taken {
-            Ok(lease) => LeaseGuard::renewing(Held::new(self, lease, earlier), had_to_wait),
-            Err(error) if error.is_forbidden() => LeaseGuard::without_lease(error.into(), had_to_wait),
-            Err(error) => return Err(error),
-        };
-        Ok(Attempt::Taken(Box::new(guard)))
+        match taken {
+            Ok(lease) => {
+                Ok(Attempt::Taken(Box::new(LeaseGuard::renewing(Held::new(self, lease, earlier), had_to_wait))))
+            }
+            Err(error) if error.is_forbidden() => Ok(Attempt::Forbidden(error)),
+            Err(error) => Err(error),
+        }
     }
 
     async fn write(&self, mut lease: Lease, earlier: &Ledger) -> Result<Lease, ApiError> {

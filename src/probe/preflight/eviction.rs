@@ -1,59 +1,63 @@
 //! Reads what the gate `would-evict` needs: little when there is room, and more only while someone may be at risk.
 
+use std::collections::BTreeSet;
+
 use canary_core::gates::Answer;
-use canary_core::gates::eviction::Admission;
-use canary_core::objects::Pod;
-use canary_core::pool::queues::Admitted;
-use canary_core::pool::room::Loads;
-use canary_core::pool::topology::TopologyRoom;
-use futures::try_join;
+use canary_core::gates::eviction::{self, SharedNodes};
+use canary_core::objects::Workload;
+use canary_core::pool::space_pod::SpacePod;
+use canary_core::startup::Code;
 
 use super::rooms::Rooms;
-use crate::cluster::{Api, ApiError, read};
+use super::{Clearance, Preflight};
+use crate::cluster::{ApiError, Query, read, seen};
 
-/// Kueue's answer, and the scheduler's. A steered probe has its node chosen, so only Kueue matters to it.
-pub async fn would_evict(
-    api: &Api,
-    admission: &Admission<'_>,
-    rooms: &mut Rooms<'_>,
-    is_steered: bool,
-) -> Result<Vec<Answer>, ApiError> {
-    let mut answers = vec![by_kueue(api, admission, rooms).await?];
-    // Under topology-aware scheduling a pod reaches the scheduler only once it has room.
-    if !is_steered && !admission.uses_topology() {
-        answers.push(by_scheduler(api, admission, rooms).await?);
-    }
-    Ok(answers)
-}
-
-async fn by_kueue(api: &Api, admission: &Admission<'_>, rooms: &mut Rooms<'_>) -> Result<Answer, ApiError> {
-    let threats = |rooms: &Rooms, unbound: &[Pod]| {
-        let (none, topologies) = (Loads::new(), admission.queues.topologies.as_deref().ok());
-        let loads = rooms.loads().unwrap_or(&none);
-        admission.threats(&TopologyRoom { nodes: rooms.nodes.clone(), loads, unbound, topologies })
-    };
-    let mut found = threats(rooms, &[]);
-    if admission.uses_topology() {
-        let (unbound, ()) = try_join!(read::unbound_pods(api), rooms.read_likeliest())?;
-        let unbound = unbound.unwrap_or_default();
-        if !threats(rooms, &unbound).is_empty() {
+impl Preflight<'_> {
+    /// For Spaces whose node the scheduler chooses.
+    pub(super) async fn scheduler_would_evict(
+        &self,
+        pod: &SpacePod,
+        spaces: usize,
+        rooms: &mut Rooms<'_>,
+    ) -> Result<Answer, ApiError> {
+        // Under topology-aware scheduling a pod reaches the scheduler only once it has room.
+        if self.uses_topology() {
+            return Ok(Answer::Clear);
+        }
+        let lacks_room =
+            |rooms: &Rooms| rooms.loads().is_ok_and(|loads| !eviction::fits(pod, spaces, &rooms.nodes, loads));
+        rooms.read_likeliest().await?;
+        if lacks_room(rooms) {
             rooms.read_all().await?;
         }
-        found = threats(rooms, &unbound);
+        let pod_classes = if lacks_room(rooms) { read::all(self.api).await? } else { Ok(Vec::new()) };
+        Ok(eviction::by_scheduler(pod, spaces, &rooms.nodes, rooms.loads(), &pod_classes))
     }
-    if found.is_empty() {
-        return Ok(admission.kueue_would_evict(&[], &Ok(Admitted::default()), &Ok(Vec::new())));
-    }
-    let (admitted, pod_classes) = try_join!(read::admitted(api), read::all(api))?;
-    Ok(admission.kueue_would_evict(&found, &admitted, &pod_classes))
-}
 
-async fn by_scheduler(api: &Api, admission: &Admission<'_>, rooms: &mut Rooms<'_>) -> Result<Answer, ApiError> {
-    let lacks_room = |rooms: &Rooms| rooms.loads().is_ok_and(|loads| !admission.fits(&rooms.nodes, loads));
-    rooms.read_likeliest().await?;
-    if lacks_room(rooms) {
-        rooms.read_all().await?;
+    /// Holds a probe while a Workload waits for nodes that it shares, and otherwise has any eviction there count.
+    pub(super) async fn mind_shared_nodes(
+        &self,
+        pod: &SpacePod,
+        rooms: &Rooms<'_>,
+        clearance: &mut Clearance,
+    ) -> Result<(), ApiError> {
+        let shared = match SharedNodes::find(pod, rooms.all_nodes().as_deref(), &self.queues) {
+            Ok(Some(shared)) => shared,
+            none => {
+                clearance.gates.add(Answer::of(Code::WouldEvict, || none.map(|_| None)));
+                return Ok(());
+            }
+        };
+        let (mut waiting, mut elsewhere) = (None, BTreeSet::new());
+        let sort = |workload: Workload| {
+            waiting = waiting.take().or_else(|| shared.hold_probe_for(&workload));
+            if shared.is_elsewhere(&workload) {
+                elsewhere.insert(workload.metadata.uid);
+            }
+        };
+        let listed = seen(self.api.for_each(&Query::all(), sort).await)?;
+        clearance.gates.add(Answer::of(Code::WouldEvict, || listed.map(|()| waiting)));
+        clearance.workloads_elsewhere = Some(elsewhere);
+        Ok(())
     }
-    let pod_classes = if lacks_room(rooms) { read::all(api).await? } else { Ok(Vec::new()) };
-    Ok(admission.scheduler_would_evict(&rooms.nodes, rooms.loads(), &pod_classes))
 }

@@ -1,26 +1,30 @@
 //! Reads what the gates need, asks them, and steers a probe that they let through.
 
+mod drill_gates;
 mod eviction;
 mod growth;
 mod probe_gates;
+mod queue;
 mod rooms;
 mod steering;
 mod zones;
 
-use canary_core::gates::eviction::Admission;
+use std::collections::BTreeSet;
+
 use canary_core::gates::{self, Answer, Gates};
-use canary_core::objects::{ClusterQueue, Deployment, Node, StorageClass};
+use canary_core::objects::{Deployment, StorageClass};
 use canary_core::pool::pools::{self, WarmPools};
 use canary_core::pool::queues::Queues;
 use canary_core::seen::Seen;
-use canary_core::startup::{Cause, Limits, Path, Snapshot};
+use canary_core::startup::{Limits, Path, Snapshot};
 use canary_core::text;
 use futures::try_join;
 pub use probe_gates::{Leg, Question};
 pub use rooms::Rooms;
 
 use super::manifest::Blueprint;
-use crate::cluster::{Api, ApiError, Observer, Optional, Source, read, sources};
+use super::own_queue::OwnQueue;
+use crate::cluster::{Api, ApiError, Observer, Source, read, sources};
 use crate::config::Config;
 
 /// What the gates made of a probe or a drill.
@@ -31,13 +35,18 @@ pub struct Clearance {
     /// A probe's path and limits.
     pub intended: Option<(Path, Limits)>,
     pub warm_nodes: Option<usize>,
+    /// The queue to make before the Spaces, if they go through their own.
+    pub own_queue: Option<OwnQueue>,
+    /// These two are for the start's `Terms`.
+    pub workloads_elsewhere: Option<BTreeSet<String>>,
+    pub is_held_to_ready_nodes: bool,
 }
 
 /// The Space, and what was read of the cluster for its gates.
 pub struct Preflight<'a> {
     pub api: &'a Api,
     config: &'a Config,
-    /// Unsteered.
+    /// Unsteered, and in the team's queue.
     pub blueprint: Blueprint,
     pools: WarmPools,
     pub queues: Queues,
@@ -49,7 +58,8 @@ impl<'a> Preflight<'a> {
     pub async fn open(
         api: &'a Api,
         config: &'a Config,
-        blueprint: Blueprint,
+        mut blueprint: Blueprint,
+        spaces: usize,
         pools: WarmPools,
         own: Vec<Source>,
     ) -> Result<(Self, Observer), ApiError> {
@@ -63,35 +73,8 @@ impl<'a> Preflight<'a> {
             observer.snapshot.set_priority_classes(classes);
         }
         observer.warn_of_errors();
+        blueprint.take_flavors(&queues, spaces);
         Ok((Self { api, config, blueprint, pools, queues, storage_classes }, observer))
-    }
-
-    /// A drill is meant to use up the pool, so only the gates that protect users and disks hold it.
-    pub async fn clear_drill(
-        &self,
-        spaces: usize,
-        cluster: &Snapshot,
-        leftovers: Answer,
-    ) -> Result<Clearance, ApiError> {
-        let mut clearance = Clearance { steered: Some(self.blueprint.clone()), ..self.undecided(cluster) };
-        clearance.gates.extend(self.would_evict(&self.queues, cluster, spaces).await?);
-        clearance.gates.extend(vec![self.volume_would_leak(), leftovers]);
-        Ok(clearance)
-    }
-
-    /// The gate `would-evict` on the cluster as it is now, for a drill's Spaces that are still to come.
-    pub async fn would_evict_now(&self, unsent: usize) -> Result<Option<Cause>, ApiError> {
-        let usable = sources::nodes_for(Some(&self.blueprint.pod.space));
-        let (queues, nodes) = futures::join!(read::queues(self.api), self.api.list::<Node>(&usable));
-        let cluster = Snapshot::of_nodes(self.config.warm_pool.rule.clone(), nodes.optional()?.unwrap_or_default());
-        let mut gates = Gates::new(self.config.safety.strict_gates);
-        gates.extend(self.would_evict(&queues?, &cluster, unsent).await?);
-        Ok(gates.held_by.pop())
-    }
-
-    /// `None` if the Space goes through none, or it is out of sight.
-    pub fn cluster_queue(&self) -> Option<&ClusterQueue> {
-        self.queues.cluster_queue(self.blueprint.local_queue.as_ref().ok()?.as_ref()?).ok()
     }
 
     /// The server takes any name, and Kueue then holds the Space without a word.
@@ -117,12 +100,10 @@ impl<'a> Preflight<'a> {
             gates: Gates::new(self.config.safety.strict_gates),
             intended: None,
             warm_nodes: cluster.warm_nodes(self.blueprint.placement()).map(|warm| warm.len()),
+            own_queue: None,
+            workloads_elsewhere: None,
+            is_held_to_ready_nodes: false,
         }
-    }
-
-    async fn would_evict(&self, queues: &Queues, cluster: &Snapshot, spaces: usize) -> Result<Vec<Answer>, ApiError> {
-        let mut rooms = Rooms::new(self.api, cluster, &self.blueprint.pod);
-        eviction::would_evict(self.api, &admission(&self.blueprint, queues, spaces), &mut rooms, false).await
     }
 
     fn volume_would_leak(&self) -> Answer {
@@ -137,12 +118,9 @@ impl<'a> Preflight<'a> {
     }
 }
 
-pub fn admission<'a>(blueprint: &'a Blueprint, queues: &'a Queues, spaces: usize) -> Admission<'a> {
-    Admission { pod: &blueprint.pod, spaces, local_queue: &blueprint.local_queue, queues }
-}
-
+/// One that holds for it has said so itself.
 pub fn warn_of_unchecked(gates: &Gates) {
-    for (gate, why) in &gates.unchecked {
+    for (gate, why) in gates.unchecked.iter().filter(|(gate, _)| gates.held_by.iter().all(|held| held.code != **gate)) {
         let who = if why.starts_with("may not") { "this account " } else { "" };
         tracing::warn!("the safety gate {gate} is not checked: {who}{why}");
     }

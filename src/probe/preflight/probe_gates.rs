@@ -6,14 +6,16 @@ use canary_core::gates::ledger::{self, Ledger};
 use canary_core::gates::{self, Answer, Gates, pause, resume};
 use canary_core::objects::{NodePool, ZONE};
 use canary_core::pool::room::Room;
-use canary_core::seen::Seen;
 use canary_core::startup::{Cause, Code, Path, Snapshot, Steering};
 
-use super::{Clearance, Preflight, Rooms, admission, eviction};
+use super::{Clearance, Preflight, Rooms};
 use crate::cluster::{ApiError, Observer};
 use crate::config::Probe;
 use crate::probe::ProbeError;
 use crate::probe::manifest::Blueprint;
+
+/// A pin names no more nodes than this, which keeps the Workspace small.
+const MOST_PINNED: usize = 200;
 
 /// Which of a probe's starts is next.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,7 +31,7 @@ pub struct Question<'a> {
     pub leg: Leg,
     /// The zone that it is aimed at, or that its volume is in.
     pub zone: Option<&'a str>,
-    pub ledger: Seen<&'a Ledger>,
+    pub ledger: &'a Ledger,
     pub is_scheduled: bool,
     /// The answer of the sweep's gate.
     pub leftovers: Answer,
@@ -44,23 +46,36 @@ impl Preflight<'_> {
         let gates = &mut clearance.gates;
         if question.is_scheduled {
             let (queues, now) = (self.blueprint.queue_names(), self.api.server_now());
-            gates.add(ledger::recent_eviction(
-                question.ledger.clone(),
-                &queues,
-                self.config.safety.eviction_pause,
-                now,
-            ));
+            gates.add(ledger::recent_eviction(question.ledger, &queues, self.config.safety.eviction_pause, now));
             gates.add(pause::pool_paused(self.serving(cluster), &self.config.pool.plans, clearance.warm_nodes, now));
         }
         if self.uses_topology() && probe.steering != Steering::Coexist {
             gates.hold(gates::pool::no_topology_fit(probe.steering.path()));
         }
+        // A paused pool is empty on purpose, and a probe that has no path here would have measured nothing.
+        let is_excused = gates.held_by.iter().any(|cause| matches!(cause.code, Code::PoolPaused | Code::NoTopologyFit));
+        if is_excused {
+            gates.add(question.leftovers.clone());
+            return Ok(clearance);
+        }
+        if !self.goes_through_team_queue() {
+            self.ask_team_queue(gates).await?;
+        }
         let mut rooms = Rooms::new(self.api, cluster, &self.unsteered_in(question.zone).pod);
         if gates.are_open() {
             self.steer_and_ask(question, observer, &mut rooms, &mut clearance).await?;
+            self.choose_queue(1, &mut clearance).await?;
         }
-        clearance.gates.add(question.leftovers.clone());
-        self.note_full_pool(question, &mut rooms, &mut clearance.gates).await?;
+        let gates = &mut clearance.gates;
+        gates.add(question.leftovers.clone());
+        self.note_full_pool(question, &mut rooms, gates).await?;
+        if !gates.are_open() {
+            if self.goes_through_team_queue() {
+                self.ask_team_queue(gates).await?;
+            }
+            let missed = gates::pool::flavor_misses_pool(&self.blueprint.pod, cluster);
+            gates.held_by.extend(missed.filter(|_| probe.steering != Steering::Cold));
+        }
         Ok(clearance)
     }
 
@@ -73,30 +88,39 @@ impl Preflight<'_> {
     ) -> Result<(), ProbeError> {
         let (probe, cluster, gates) = (question.probe, &observer.snapshot, &mut clearance.gates);
         let course = self.steer(question, observer, rooms, gates).await?;
-        let unsteered = self.unsteered_in(course.zone.as_deref());
+        let mut unsteered = self.unsteered_in(course.zone.as_deref());
         let is_steered = probe.steering != Steering::Coexist;
         let starts_unsteered = !is_steered || question.leg == Leg::First;
-        // Kueue is not told of a volume's zone, so it is also asked about the pod that names none.
-        if is_steered || course.zone.is_some() {
-            let admission = admission(course.steered.as_ref().unwrap_or(&self.blueprint), &self.queues, 1);
-            gates.extend(eviction::would_evict(self.api, &admission, rooms, true).await?);
-        }
         if starts_unsteered {
-            gates.extend(eviction::would_evict(self.api, &admission(&unsteered, &self.queues, 1), rooms, false).await?);
+            gates.add(self.scheduler_would_evict(&unsteered.pod, 1, rooms).await?);
         }
         gates.add(self.volume_would_leak());
         if !self.uses_topology() {
             if is_steered {
                 gates.extend(self.launch_gates(question, cluster, course.cold_pool.as_ref()).await?);
             }
-            if starts_unsteered {
-                gates.extend(self.launch_gates_unless_it_fits(question, cluster, &unsteered, rooms).await?);
+            if starts_unsteered && (self.daily_cap(question) != Answer::Clear || self.minds_growth()) {
+                if rooms.lack_free_room(&unsteered.pod).await? {
+                    gates.extend(self.launch_gates(question, cluster, None).await?);
+                } else if question.is_scheduled {
+                    // It seems to fit. The pin keeps a wrong guess, or a user who is quicker, from launching a node.
+                    let answers = self.launch_gates(question, cluster, None).await?;
+                    clearance.is_held_to_ready_nodes = answers.iter().any(|answer| *answer != Answer::Clear);
+                }
             }
             if !is_steered && self.preempts_by_design(cluster, rooms) {
                 clearance.intended = Some((Path::Preempt, probe.limits_if_preempting));
             }
         }
-        clearance.steered = course.steered.map(|steered| if question.leg == Leg::First { unsteered } else { steered });
+        let Some(mut steered) = course.steered else { return Ok(()) };
+        if clearance.is_held_to_ready_nodes {
+            let nodes = rooms.with_free_room_first(&unsteered.pod);
+            let nodes = &nodes[..nodes.len().min(MOST_PINNED)];
+            (steered, unsteered) = (steered.pinned_to(nodes), unsteered.pinned_to(nodes));
+        }
+        let steered = if question.leg == Leg::First { unsteered } else { steered };
+        self.mind_shared_nodes(&steered.pod, rooms, clearance).await?;
+        clearance.steered = Some(steered);
         Ok(())
     }
 
@@ -109,10 +133,8 @@ impl Preflight<'_> {
         rooms: &mut Rooms<'_>,
         gates: &mut Gates,
     ) -> Result<(), ApiError> {
-        // A paused pool is empty on purpose, and a probe that has no path here would have measured nothing.
-        let is_excused = |cause: &Cause| matches!(cause.code, Code::PoolPaused | Code::NoTopologyFit);
         let matters = question.leg == Leg::First || (question.is_scheduled && !gates.are_open());
-        if !matters || question.probe.steering == Steering::Cold || gates.held_by.iter().any(is_excused) {
+        if !matters || question.probe.steering == Steering::Cold || gates.user_would_wait.is_some() {
             return Ok(());
         }
         let pod = &self.unsteered_in(question.zone).pod;
@@ -147,38 +169,11 @@ impl Preflight<'_> {
         cluster: &Snapshot,
         cold_pool: Option<&NodePool>,
     ) -> Result<Vec<Answer>, ApiError> {
-        let grows = if self.minds_growth() { self.pool_would_grow(cluster, cold_pool).await? } else { Answer::Clear };
-        Ok(vec![self.daily_cap(question), grows])
-    }
-
-    async fn launch_gates_unless_it_fits(
-        &self,
-        question: &Question<'_>,
-        cluster: &Snapshot,
-        unsteered: &Blueprint,
-        rooms: &mut Rooms<'_>,
-    ) -> Result<Vec<Answer>, ApiError> {
-        if self.daily_cap(question) == Answer::Clear && !self.minds_growth() {
-            return Ok(Vec::new());
-        }
-        if rooms.lack_free_room(&unsteered.pod).await? {
-            return self.launch_gates(question, cluster, None).await;
-        }
-        // It fits, unless the nodes hold pods that we cannot see.
-        let gate = if self.minds_growth() { Code::PoolWouldGrow } else { Code::DailyCap };
-        Ok(vec![Answer::of(gate, || rooms.loads().map(|_| None))])
+        Ok(vec![self.daily_cap(question), self.pool_would_grow(&self.blueprint.pod, 1, cluster, cold_pool).await?])
     }
 
     fn daily_cap(&self, question: &Question) -> Answer {
-        ledger::daily_cap(question.ledger.clone(), self.config.safety.daily_cap)
-    }
-
-    fn minds_growth(&self) -> bool {
-        !self.config.safety.allow_pool_growth && self.may_grow()
-    }
-
-    fn uses_topology(&self) -> bool {
-        admission(&self.blueprint, &self.queues, 1).uses_topology()
+        ledger::daily_cap(question.ledger, self.config.safety.daily_cap)
     }
 
     fn unsteered_in(&self, zone: Option<&str>) -> Blueprint {

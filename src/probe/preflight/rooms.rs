@@ -30,8 +30,12 @@ impl<'a> Rooms<'a> {
             let meta = &node.metadata;
             Reverse((pod.placement().allows(node), held.contains(meta.name.as_str()), meta.creation_timestamp))
         });
-        let unread = cluster.is_blind(Feed::Nodes).then(|| Unread("may not list and watch nodes".into()));
-        Self { api, cluster, nodes, loads: Loads::new(), unread }
+        Self { api, cluster, nodes, loads: Loads::new(), unread: blind_to_nodes(cluster) }
+    }
+
+    /// Also those that take no pods for the moment.
+    pub fn all_nodes(&self) -> Seen<Vec<&'a Node>> {
+        blind_to_nodes(self.cluster).map_or_else(|| Ok(self.cluster.nodes().collect()), Err)
     }
 
     /// One node nearly always settles a question.
@@ -64,6 +68,15 @@ impl<'a> Rooms<'a> {
         Ok(!self.cluster.is_blind(Feed::Nodes) && self.total(pod).free == 0)
     }
 
+    /// The nodes that the pod may use, but for those that are known to be full.
+    pub fn with_free_room_first(&self, pod: &SpacePod) -> Vec<&'a Node> {
+        let need = pod.worst_requests();
+        let mut usable = Vec::from_iter(self.nodes.iter().copied().filter(|node| pod.placement().allows(node)));
+        usable.retain(|node| self.on(node, &need).free > 0);
+        usable.sort_by_key(|node| !self.loads.contains_key(&node.metadata.name));
+        usable
+    }
+
     /// Of the nodes that were read.
     pub fn loads(&self) -> Seen<&Loads> {
         self.unread.clone().map_or(Ok(&self.loads), Err)
@@ -91,4 +104,8 @@ impl<'a> Rooms<'a> {
         let usable = self.nodes.iter().filter(|node| is_counted(node) && pod.placement().allows(node));
         usable.map(|node| self.on(node, &need)).sum()
     }
+}
+
+fn blind_to_nodes(cluster: &Snapshot) -> Option<Unread> {
+    cluster.is_blind(Feed::Nodes).then(|| Unread("may not list and watch nodes".into()))
 }

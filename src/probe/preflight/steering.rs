@@ -1,10 +1,11 @@
 //! Finds where a probe must go to take its path: a warm node to preempt on, or the cold pool.
 
-use canary_core::gates::{self, Gates};
+use canary_core::gates::{self, Answer, Gates};
 use canary_core::objects::{NODE_POOL, Node, NodeClaim, NodePool, ZONE};
 use canary_core::pool::pools;
 use canary_core::pool::warm::{self, WarmNode};
-use canary_core::startup::{Feed, Snapshot, Steering};
+use canary_core::seen::Unread;
+use canary_core::startup::{Code, Feed, Snapshot, Steering};
 
 use super::rooms::Rooms;
 use super::{Leg, Preflight, Question};
@@ -67,7 +68,8 @@ impl Preflight<'_> {
         let mut warm =
             warm::warm_nodes(self.blueprint.placement(), rooms.nodes.iter().copied(), cluster.placeholders());
         if warm.is_empty() && cluster.warm_nodes(self.blueprint.placement()).is_none() {
-            return Err(blind_to_pool(observer));
+            gates.add(Answer::Unchecked(Code::LastWarmNode, blind_to_pool(observer)));
+            return Ok(None);
         }
         let in_all_zones = warm.len();
         warm.retain(|warm| zone.is_none() || warm.node.metadata.label(ZONE) == zone);
@@ -75,6 +77,8 @@ impl Preflight<'_> {
         if let Some(cause) = gates::pool::last_warm_node(in_all_zones, target.is_some()) {
             gates.hold(cause);
         }
+        // On a node whose pods we cannot see, the placeholder's room may not be enough.
+        gates.add(Answer::of(Code::WouldEvict, || rooms.loads().map(|_| None)));
         let zone_of = |target: &WarmNode| target.node.metadata.label(ZONE).map(str::to_owned);
         Ok(target.map(|target| (self.blueprint.clone().preempting(target), zone_of(target))))
     }
@@ -150,8 +154,7 @@ impl Preflight<'_> {
     }
 }
 
-fn blind_to_pool(observer: &Observer) -> ProbeError {
+fn blind_to_pool(observer: &Observer) -> Unread {
     let why = observer.error_of(Feed::Nodes).or(observer.error_of(Feed::Placeholders));
-    let why = why.map_or("the warm pool was not found. Set `namespace` under [warm_pool]".into(), ToString::to_string);
-    ProbeError::BlindToPool(why)
+    why.map_or(Unread("the warm pool was not found. Set `namespace` under [warm_pool]".into()), Unread::from)
 }

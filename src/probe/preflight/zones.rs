@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use canary_core::gates::ledger::Ledger;
 use canary_core::gates::resume;
 use canary_core::objects::{Node, PersistentVolume, TEMPLATE_NAME, Workspace, ZONE};
-use canary_core::seen::Seen;
 use canary_core::startup::Snapshot;
 use canary_core::text::listed;
 
@@ -21,7 +20,7 @@ impl Preflight<'_> {
         wanted: &Zone,
         key: &str,
         cluster: &Snapshot,
-        ledger: Seen<&Ledger>,
+        ledger: &Ledger,
     ) -> Result<Option<String>, ProbeError> {
         let space = &self.blueprint.pod.space;
         if space.storage.is_none() {
@@ -36,11 +35,7 @@ impl Preflight<'_> {
                 let mut zones = self.zones_of_volumes().await?;
                 let nodes = cluster.usable_nodes(self.blueprint.placement());
                 zones.extend(nodes.filter_map(|node| node.metadata.label(ZONE)).map(str::to_owned));
-                Ok(match ledger {
-                    Ok(ledger) => resume::next_zone(&zones, ledger.last_zone(key)).cloned(),
-                    // With nowhere to keep the turn, chance shares it out.
-                    Err(_) => fastrand::choice(zones),
-                })
+                Ok(resume::next_zone(&zones, ledger.last_zone(key)).cloned())
             }
         }
     }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use canary_core::objects::PreemptionPolicy;
 use canary_core::record::{ResultLabel, StartResult};
 use canary_core::startup::{Cause, Code, Ending, Origin, Step, Terms, Tracker};
 use tokio::sync::mpsc;
@@ -35,11 +34,9 @@ impl Run<'_> {
         sink: &Sink,
         mut progress: impl FnMut(usize, &Tracker),
     ) -> (Vec<Measured>, Option<Cause>) {
-        // A drill's Spaces are each other's equals, and need not give way to each other.
-        let widest = if self.action == Action::Probe { PreemptionPolicy::Any } else { PreemptionPolicy::LowerPriority };
-        let policy = preflight.cluster_queue().map(|queue| queue.spec.preemption.within_cluster_queue);
         let terms = Terms {
-            may_evict: policy.unwrap_or_default().min(widest),
+            workloads_elsewhere: clearance.workloads_elsewhere.clone(),
+            is_held_to_ready_nodes: clearance.is_held_to_ready_nodes,
             origin: if self.action == Action::Probe { Origin::Probe } else { Origin::Drill },
             intended: clearance.intended,
             cold_deadline: self.probe.cold_deadline,
@@ -51,7 +48,12 @@ impl Run<'_> {
         let Context { api, stop, .. } = self.context;
         let requests = self.requests(steered);
         let batch = Batch { api, namespace: self.namespace(), requests: &requests, terms, stop };
-        let label = ResultLabel { unchecked: clearance.gates.unchecked.clone(), ..self.label() };
+        let label = ResultLabel {
+            unchecked: clearance.gates.unchecked.clone(),
+            team_queue: preflight.blueprint.pod.queue.clone(),
+            admission_checks_left_out: clearance.own_queue.iter().flat_map(|own| own.checks_left_out.clone()).collect(),
+            ..self.label()
+        };
         let (to_save, saving) = mpsc::unbounded_channel();
         let overdue_label = label.clone();
         let tell = move |event: BatchEvent| {
@@ -68,7 +70,7 @@ impl Run<'_> {
         self.may_have_created = true;
         let gate = async |unsent| preflight.would_evict_now(unsent).await;
         let (outcome, measured) =
-            futures::join!(batch.run(watch, gate, tell), self.save(saving, &label, steered, sink));
+            futures::join!(batch.run(watch, gate, tell), self.save(saving, &label, &preflight.blueprint, sink));
 
         let is_rejected = |one: &Measured| one.result.ending == Some(Ending::Rejected);
         let named = |(index, until): (usize, Instant)| Some((self.names.get(index)?.clone(), until));
@@ -83,7 +85,7 @@ impl Run<'_> {
         &mut self,
         mut saving: mpsc::UnboundedReceiver<ToSave>,
         label: &ResultLabel,
-        steered: &Blueprint,
+        of_team: &Blueprint,
         sink: &Sink,
     ) -> Vec<Measured> {
         let mut measured = Vec::new();
@@ -101,7 +103,7 @@ impl Run<'_> {
             let result = followed.result(&label);
             self.disturbed |= followed.tracker.analysis.disturbed;
             if let Some(lease) = self.lease.as_ref().filter(|_| result.has_cause(Code::EvictedUser)) {
-                lease.note_eviction(&steered.queue_names()).await;
+                lease.note_eviction(&of_team.queue_names()).await;
             }
             let one = Measured { followed, label, result };
             if self.action != Action::Probe {

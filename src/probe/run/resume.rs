@@ -6,22 +6,17 @@ use canary_core::gates::ledger::Ledger;
 use canary_core::gates::resume::has_detached;
 use canary_core::objects::{Meta, Workspace, WorkspaceSpec};
 use canary_core::record::Trigger;
-use canary_core::seen::Seen;
 use canary_core::startup::{Code, Ending, PoolImpact, Snapshot, Steering};
 use canary_core::text;
-use tokio::time::sleep;
 
 use super::{Action, AtTheGates, Context, Measured, Run, Stopped};
 use crate::cluster::read;
 use crate::config::Zone;
 use crate::follow::batch::StartRequest;
 use crate::follow::{self, PoolWatch};
-use crate::probe::ProbeError;
 use crate::probe::manifest::Blueprint;
 use crate::probe::preflight::{Leg, Preflight};
-
-/// A ClusterQueue's status may go on counting a pod that has gone for about this long.
-const QUOTA_LAG: Duration = Duration::from_secs(3);
+use crate::probe::{ProbeError, cleanup};
 
 impl<'a> Run<'a> {
     pub fn leg(&self) -> Leg {
@@ -37,7 +32,7 @@ impl<'a> Run<'a> {
         &self,
         preflight: &Preflight<'_>,
         cluster: &Snapshot,
-        ledger: Seen<&Ledger>,
+        ledger: &Ledger,
     ) -> Result<Option<String>, ProbeError> {
         if let Some(stopped) = &self.stopped {
             return Ok(stopped.zone.clone());
@@ -79,19 +74,13 @@ impl<'a> Run<'a> {
         let zone = first.result.node.as_ref().and_then(|node| node.zone.clone());
         self.stopped = Some(Stopped { zone: zone.filter(|_| workspace.spec.storage.is_some()), workspace });
 
-        let ask = async || {
-            let pools = read::warm_pools(api, &config.warm_pool).await?;
-            Box::pin(self.ask_in_our_turn((preflight.blueprint.clone(), pools))).await
-        };
-        let asked = ask().await?;
-        // Whoever waits for the quota that the stop has freed gets it first.
-        let others_wait = asked.preflight.cluster_queue().is_some_and(|queue| queue.status.pending_workloads > 0);
-        if !others_wait && asked.clearance.gates.held_by.iter().all(|cause| cause.code != Code::WouldEvict) {
-            return Ok(asked);
+        // The team may have room in other flavors by now, and our quota must not stand idle meanwhile.
+        if self.may_have_queue {
+            cleanup::remove_queue(api, &self.id, config.safety.cleanup_timeout).await?;
+            self.may_have_queue = false;
         }
-        drop(asked);
-        sleep(QUOTA_LAG).await;
-        ask().await
+        let pools = read::warm_pools(api, &config.warm_pool).await?;
+        Box::pin(self.ask_in_our_turn((preflight.blueprint, pools), None)).await
     }
 }
 

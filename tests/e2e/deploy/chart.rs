@@ -1,10 +1,10 @@
 //! The Helm chart on a real API server, and the binary as the chart's pods would run it.
 
-use lab::{Hold, Lab, NAMESPACE, OTHER_NAMESPACE};
+use lab::{CLUSTER_QUEUE, Hold, Lab, NAMESPACE, OTHER_NAMESPACE};
 use serde_json::{Value, json};
 
 use super::{ACCOUNT, CLUSTER, HOME, Pod, helm, install, items, refusals, rendered, text};
-use crate::support::{Launch, assert_has, assert_nothing_left, canary, write_config};
+use crate::support::{Launch, assert_has, assert_nothing_left, canary, expire_lease, write_config};
 
 #[test]
 fn the_cron_jobs_complete_all_three_paths_with_the_charts_token() {
@@ -61,6 +61,15 @@ fn the_token_reads_no_secret_and_writes_nothing_else() {
     });
 
     let placeholder = lab.list_labelled("pods", lab::WARM_NAMESPACE, "app=spaces-placeholder").remove(0);
+    let another =
+        json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "ClusterQueue", "metadata": {"name": "another"}});
+    std::fs::write(lab.scratch().join("another.json"), another.to_string()).unwrap();
+    for verb in ["create", "update", "patch", "delete", "deletecollection"] {
+        for name in ["", CLUSTER_QUEUE] {
+            let request = json!({"group": "kueue.x-k8s.io", "resource": "clusterqueues", "verb": verb, "name": name});
+            assert!(!lab.allows(ACCOUNT, request), "{verb} {name}");
+        }
+    }
     for line in [
         format!("-n {HOME} get secret sh.helm.release.v1.canary.v1"),
         format!("-n {NAMESPACE} get secrets"),
@@ -70,9 +79,15 @@ fn the_token_reads_no_secret_and_writes_nothing_else() {
         format!("-n {} get configmap kube-root-ca.crt", lab::WARM_NAMESPACE),
         format!("-n {HOME} delete configmap spaces-canary"),
         "-n default delete lease another".into(),
+        format!("delete clusterqueue {CLUSTER_QUEUE}"),
+        "delete clusterqueues --all".into(),
+        format!("label clusterqueue {CLUSTER_QUEUE} any=thing"),
+        format!("-n {NAMESPACE} delete localqueue {}", lab::LOCAL_QUEUE),
+        "apply --server-side --filename another.json".into(),
+        "create --filename another.json".into(),
     ] {
         let refusal = kubectl(&line).stderr;
-        assert!(refusal.contains("Forbidden"), "{line}: {refusal}");
+        assert!(refusal.to_lowercase().contains("forbidden"), "{line}: {refusal}");
     }
 }
 
@@ -112,6 +127,7 @@ fn uninstalling_in_mid_probe_leaves_nothing() {
     lab.wait_held(Hold::Readiness);
     // The worst case: the probe's pod dies with no chance to tidy up, long before its probe expires.
     probe.signal("KILL");
+    expire_lease(&lab);
 
     let uninstall = ["uninstall", "canary", "--namespace", HOME, "--timeout", "2m"];
     let helm = lab.helm().args(uninstall).start();

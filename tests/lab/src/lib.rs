@@ -32,7 +32,6 @@ pub use prometheus::{Prometheus, promtool};
 pub use proxy::Proxy;
 pub use space::Space;
 pub use stand_ins::autoscaler::guide_autoscaler;
-pub use stand_ins::kueue::{KueueDecision, KueueWorld, kueue_decides};
 pub use switches::{Delays, Faults, Hold, LaunchFailure};
 pub use tools::{bubblewrap, workflow_linters};
 pub use truth::Truth;

@@ -1,4 +1,4 @@
-//! The gates on their own, and `would-evict` held against the lab's Kueue.
+//! The gates on their own.
 
-mod against_kueue;
 mod answers;
+mod queue;

@@ -1,10 +1,11 @@
-//! Who was evicted for a start: by Kueue to admit it, or by the scheduler to place it.
+//! Who was evicted for a start: by Kueue to admit it or for the room that it took, or by the scheduler to place it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::CauseContext;
 use super::kueue::{is_on_our_workload, our_workloads};
-use crate::objects::Reference;
+use crate::objects::{Reference, Workload};
 use crate::startup::{Cause, Code, Feed, Origin};
 use crate::text::quote;
 
@@ -18,8 +19,14 @@ pub fn evicted_user(context: &CauseContext) -> Option<Cause> {
         messages.push(format!("Kueue EVICTED {victims} to admit this Space."));
         fixes.push(match context.start.terms.origin {
             Origin::User => "That is what the priorities allow. If both should run, raise the queue's quota.",
-            _ => "Raise the queue's quota, or use a priority class that outranks nobody and a queue that reclaims from nobody.",
+            _ => "A probe uses the team's queue only where nothing preempts, so see whether a policy has just changed.",
         });
+    } else if let Some(victims) = listed(victims_on_shared_nodes(context)) {
+        messages.push(format!(
+            "Kueue EVICTED {victims} while this Space took room on nodes that topology-aware scheduling shares \
+             between queues. It might have stayed without it."
+        ));
+        fixes.push("Keep more room on those nodes, or probe at quieter hours.");
     }
     if let Some(victims) = listed(scheduler_victims(context)) {
         messages.push(format!("The scheduler EVICTED pod {victims} to place this Space."));
@@ -56,6 +63,24 @@ fn kueue_victims(context: &CauseContext) -> BTreeSet<String> {
         }
     }
     victims
+}
+
+fn victims_on_shared_nodes(context: &CauseContext) -> BTreeSet<String> {
+    let Some(elsewhere) = &context.start.terms.workloads_elsewhere else { return BTreeSet::new() };
+    // A pod that Kueue never let go took no room.
+    if context.pods.iter().all(|pod| pod.history.ungated.is_none()) {
+        return BTreeSet::new();
+    }
+    let is_preempted_now = |versions: &&Vec<Arc<Workload>>| {
+        // The condition stays on a Workload that was evicted long ago, but its quota does not.
+        versions.iter().any(|it| it.status.conditions.holds("Preempted") && it.status.admission.is_some())
+    };
+    let marked = context.start.workloads.values().filter(is_preempted_now).filter_map(|versions| versions.last());
+    let marked = marked.map(|workload| &workload.metadata).map(|meta| (&meta.uid, &meta.namespace, &meta.name));
+    let told = context.start.events(&["Preempted"]).into_iter().map(|(_, event)| &event.involved_object);
+    let told = told.filter(|about| about.kind == "Workload").map(|about| (&about.uid, &about.namespace, &about.name));
+    let here = marked.chain(told).filter(|(uid, ..)| !elsewhere.contains(*uid));
+    here.map(|(_, namespace, name)| format!("{namespace}/{name}")).collect()
 }
 
 fn scheduler_victims(context: &CauseContext) -> BTreeSet<String> {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::refusal::{QueueWait, Refusal};
 use super::{CauseContext, PATIENCE};
-use crate::objects::{Event, PRIORITY_LABEL, QUEUE_LABEL, Workload};
+use crate::objects::{Event, OWN_QUEUE, PRIORITY_LABEL, QUEUE_LABEL, Workload};
 use crate::startup::{Cause, Code, Ending, Phase};
-use crate::text::quote;
+use crate::text::{listed, quote};
 
 /// Kueue repeats a wait as an event with the same reason, for an analysis that may not read Workloads.
 const WAIT_EVENTS: [&str; 8] = [
@@ -27,7 +27,7 @@ pub fn causes(context: &CauseContext) -> Vec<Cause> {
     let waits = waits(context);
     let has_known_refusal = waits.iter().any(|wait| wait.refusals() != [Refusal::Other]);
 
-    let mut causes = Vec::from_iter(priority_class_missing(context));
+    let mut causes = Vec::from_iter(priority_class_missing(context).into_iter().chain(stranger_in_queue(context)));
     for (age, wait) in waits.iter().enumerate() {
         for &refusal in wait.refusals() {
             let counts = match refusal {
@@ -46,16 +46,31 @@ pub fn causes(context: &CauseContext) -> Vec<Cause> {
 pub fn is_hopeless(context: &CauseContext) -> bool {
     let latest = our_workloads(context).last().and_then(|versions| wait_of(versions.last()?));
     let is_missing = latest.is_some_and(|wait| wait.refusals() == [Refusal::MissingQueue]);
-    context.timeline.last.0 == Phase::Queue && (is_missing || endangered(context).is_some())
+    context.timeline.last.0 == Phase::Queue && is_missing
 }
 
-/// A Workload that was admitted while ours waits for room. Kueue would evict it as soon as that made enough.
-fn endangered<'a>(context: &CauseContext<'a>) -> Option<&'a Workload> {
-    let wait = our_workloads(context).last().and_then(|versions| wait_of(versions.last()?))?;
-    let lacks_room = wait.refusals().iter().any(|refusal| matches!(refusal, Refusal::Busy | Refusal::NoTopologyFit));
-    let others = context.start.workloads.values().filter_map(|versions| versions.last());
-    let mut others = others.filter(|other| !other.status.conditions.holds("Preempted"));
-    others.find(|other| lacks_room && context.start.could_evict(other)).map(|other| &**other)
+/// Anyone in a namespace can use its LocalQueues, ours included.
+fn stranger_in_queue(context: &CauseContext) -> Option<Cause> {
+    // Our Workspaces' names end in their run's id, and Kueue names a Workload after its pod.
+    let (_, run) = context.start.name().rsplit_once('-').filter(|_| context.start.is_in_own_queue())?;
+    let is_strangers = |workload: &&Arc<Workload>| {
+        workload.spec.queue_name == OWN_QUEUE && !workload.metadata.name.contains(&format!("-{run}-"))
+    };
+    let strangers = context.start.workloads.values().filter_map(|versions| versions.last()).filter(is_strangers);
+    let names = Vec::from_iter(strangers.map(|workload| &workload.metadata.name));
+    (!names.is_empty()).then(|| {
+        Cause::new(
+            Code::StrangerInQueue,
+            format!(
+                "Somebody else's Workload is in the probe's own queue, and may hold its quota: {}.",
+                quote(&listed(names))
+            ),
+            format!(
+                "Have its owner name the team's queue in place of {OWN_QUEUE}. We never evict it, so while it runs the \
+                 queue cannot be removed, and later probes are skipped."
+            ),
+        )
+    })
 }
 
 /// Each version that we saw of each of our pods' Workloads.
@@ -108,27 +123,15 @@ fn wait_of(workload: &Workload) -> Option<QueueWait<'_>> {
 fn held(context: &CauseContext, wait: QueueWait, refusal: Refusal) -> Option<Cause> {
     let namespace = context.namespace();
     let queue = context.label(QUEUE_LABEL).unwrap_or("the queue");
+    let message = format!("Kueue held the pod: {}", wait.quote(refusal));
     let (code, fix) = match refusal {
         Refusal::MakingRoom => return None,
-        Refusal::MissingQueue => (
-            Code::LocalQueueMissing,
-            format!("Name a queue that exists and has a ClusterQueue: `kubectl get localqueues -n {namespace}`."),
-        ),
-        Refusal::Stopped => (
-            Code::QueueStopped,
-            format!(
-                "Set `spec.stopPolicy: None` on {queue} and its ClusterQueue. If neither is stopped, `kubectl describe clusterqueues` says what is missing, such as a flavor."
-            ),
-        ),
+        Refusal::MissingQueue => return Some(Cause::missing_queue(message, namespace)),
+        Refusal::Stopped => return Some(Cause::stopped_queue(message, queue)),
+        Refusal::Busy => return Some(Cause::full_queue(message, namespace)),
         Refusal::NoTopologyFit => (
             Code::NoTopologyFit,
             "With topology-aware scheduling Kueue admits only onto a node that has room now: no placeholder is evicted and no node is launched. Add nodes, shrink the placeholders, or give Spaces a flavor with no `topologyName`.".into(),
-        ),
-        Refusal::Busy => (
-            Code::QueueFull,
-            format!(
-                "Raise the team's quota or stop idle Spaces; `kubectl get workloads -n {namespace}` shows who holds it."
-            ),
         ),
         Refusal::TooSmall => (
             Code::QueueFull,
@@ -143,10 +146,7 @@ fn held(context: &CauseContext, wait: QueueWait, refusal: Refusal) -> Option<Cau
             format!("Read the Workload's conditions and admission checks: `kubectl describe workloads -n {namespace}`."),
         ),
     };
-    let gave_up = endangered(context).map_or(String::new(), |other| {
-        format!(". We gave up waiting, lest Kueue evict {}, which it admitted meanwhile.", quote(&other.metadata.name))
-    });
-    Some(Cause::new(code, format!("Kueue held the pod: {}{gave_up}", wait.quote(refusal)), fix))
+    Some(Cause::new(code, message, fix))
 }
 
 /// Most versions of Kueue say nothing of it, so the evidence is the class's absence.

@@ -96,6 +96,7 @@ impl CauseContext<'_> {
         let is_stuck_on = self.ending != Ending::Available
             && (phase == last
                 || node_delay.as_ref().is_some_and(|delay| delay.is_open)
+                || (code == Code::FlavorMissesPool && last == Phase::Schedule)
                 || (code == Code::CrashLoop && last == Phase::Readiness)
                 || (code == Code::NodeRefusedPod && self.is_churning()));
         let cost = match node_delay {
@@ -190,12 +191,14 @@ fn phase_of(code: Code) -> Option<Phase> {
         | Code::QueueFull
         | Code::QueueStopped
         | Code::NoTopologyFit
+        | Code::StrangerInQueue
         | Code::QueueRefused => Phase::Queue,
         Code::CapacityUnavailable
         | Code::CloudQuotaExceeded
         | Code::PoolLimit
         | Code::NodeLaunchTimeout
         | Code::NodeRegistrationTimeout
+        | Code::FlavorMissesPool
         | Code::NoWarmNodeInZone => Phase::Provision,
         Code::Unschedulable | Code::VolumeNotBound => Phase::Schedule,
         Code::ImageNotCached | Code::ImagePullFailed => Phase::Image,
@@ -207,7 +210,7 @@ fn phase_of(code: Code) -> Option<Phase> {
     })
 }
 
-/// It sends the start back to its first phase, so the time of every phase is its doing.
+/// It sends the start back to its first phase or down a slower path, so the time of every phase is its doing.
 fn explains_others(code: Code) -> bool {
-    matches!(code, Code::SpotInterrupted | Code::NodeRefusedPod)
+    matches!(code, Code::SpotInterrupted | Code::NodeRefusedPod | Code::FlavorMissesPool)
 }

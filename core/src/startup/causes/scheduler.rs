@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::CauseContext;
-use crate::objects::{HOSTNAME, Workspace, ZONE};
+use super::kueue::our_workloads;
+use crate::objects::{FlavorSpec, HOSTNAME, PodSpec, Workspace, ZONE};
 use crate::pool::warm;
 use crate::startup::evidence::names_volume_conflict;
 use crate::startup::phase::PodView;
@@ -20,7 +21,29 @@ pub fn causes(context: &CauseContext) -> Vec<Cause> {
     }
     let stranded = no_warm_node_in_zone(context);
     let unplaced = volume_not_bound(context).filter(|_| stranded.is_none()).or_else(|| unschedulable(context));
-    [stranded, unplaced, warm_pool_empty(context)].into_iter().flatten().collect()
+    let missed_pool = flavor_misses_pool(context).or_else(|| warm_pool_empty(context));
+    [stranded, unplaced, missed_pool].into_iter().flatten().collect()
+}
+
+/// Kueue adds its flavor's labels to the pod's selector as it lets the pod go.
+fn flavor_misses_pool(context: &CauseContext) -> Option<Cause> {
+    let (start, pod) = (context.start, context.pods.last()?.history);
+    if matches!(context.path, Path::Coexist | Path::Preempt) || matches!(start.terms.intended, Some((Path::Cold, _))) {
+        return None;
+    }
+    let workloads = our_workloads(context).into_iter().flatten();
+    let flavors: BTreeSet<String> = workloads.flat_map(|workload| workload.flavors().cloned()).collect();
+    let asked = match &pod.gated_selector {
+        Some(selector) => selector,
+        None => &start.workspace().filter(|_| !flavors.is_empty())?.latest.spec.node_selector,
+    };
+    let mut added = pod.latest.spec.node_selector.clone();
+    added.retain(|key, _| key != HOSTNAME && !asked.contains_key(key));
+    let without = PodSpec { node_selector: asked.clone(), ..pod.latest.spec.clone() };
+    let warm = warm::warm_nodes((&without).into(), start.before.nodes(), start.before.placeholders());
+    let flavor = FlavorSpec { node_labels: added, ..FlavorSpec::default() };
+    (!warm.is_empty() && !warm.iter().any(|warm| flavor.covers(warm.node)))
+        .then(|| Cause::flavor_misses_pool(&Vec::from_iter(flavors), &flavor.node_labels))
 }
 
 /// Topology-aware scheduling picks a node with no regard to volumes, and writes it into the pod's selector.
@@ -104,6 +127,15 @@ fn unschedulable(context: &CauseContext) -> Option<Cause> {
         .map(|words| format!("Scheduler: {}", quote(words)));
     let karpenter =
         pod.provisioning.refusal.as_ref().filter(|_| is_refused).map(|words| format!("Karpenter: {}", quote(words)));
+    if context.start.terms.is_held_to_ready_nodes {
+        return scheduler.map(|words| {
+            Cause::new(
+                Code::Unschedulable,
+                format!("No ready node took the pod, so a user would have waited for a new one. This probe may not launch any. {words}"),
+                "Mend what the scheduler names, or keep more warm nodes. `spaces-canary run --path cold --dry-run` says which gate forbids a launch.",
+            )
+        });
+    }
     let evidence: Vec<String> = scheduler.into_iter().chain(karpenter).collect();
     (!evidence.is_empty()).then(|| {
         Cause::new(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Moment, by};
-use crate::objects::{ContainerStatus, Pod, Terminated, Waiting};
+use crate::objects::{ContainerStatus, Labels, Pod, Terminated, Waiting};
 
 /// A pod that flaps for longer than this tells us nothing new.
 const MAX_RUN_CHANGES: usize = 1_000;
@@ -39,6 +39,8 @@ pub struct PodHistory {
     pub seen: Moment,
     pub last_seen: Duration,
     pub was_gated: bool,
+    /// Its node selector before Kueue added to it.
+    pub gated_selector: Option<Labels>,
     pub ungated: Option<Moment>,
     pub unschedulable: Option<Moment>,
     /// The scheduler's latest words on why.
@@ -63,6 +65,7 @@ impl PodHistory {
             seen: now,
             last_seen: now.at,
             was_gated: false,
+            gated_selector: None,
             ungated: None,
             unschedulable: None,
             refusal: None,
@@ -82,6 +85,7 @@ impl PodHistory {
         self.last_seen = self.last_seen.max(now.at);
         if pod.is_gated_by_kueue() {
             self.was_gated = true;
+            self.gated_selector.get_or_insert_with(|| pod.spec.node_selector.clone());
         } else {
             now.mark(&mut self.ungated);
         }

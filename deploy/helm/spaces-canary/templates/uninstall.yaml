@@ -25,12 +25,13 @@ data:
 {{- $rules := .Files.Get "rules.yaml" | fromYaml }}
 {{- $hook := dict "root" . "identity" $identity "annotations" $support }}
 {{- include "spaces-canary.grant" (merge (dict "purpose" "uninstall" "namespaces" $namespaces "rules" $rules.uninstall) $hook) }}
-{{- $jobs := list (dict "name" "uninstall" "args" (list "cleanup" "--all") "seconds" (mul 2 (include "spaces-canary.graceSeconds" .))) }}
+{{- include "spaces-canary.grant" (merge (dict "purpose" "sweep" "namespaces" (list "") "rules" $rules.sweep) $hook) }}
+{{- $leaseHome := list (.Values.config.safety.lease_namespace | default "default") }}
+{{- include "spaces-canary.grant" (merge (dict "purpose" "hook-lease" "namespaces" $leaseHome "rules" $rules.lease) $hook) }}
+{{- $jobs := list (dict "name" "uninstall" "args" (list "cleanup" "--all") "seconds" (mul 3 (include "spaces-canary.graceSeconds" .))) }}
 
 {{- with include "spaces-canary.pools" . | fromJsonArray }}
   {{- include "spaces-canary.grantPools" (merge (dict "purpose" "release") $hook) }}
-  {{- $namespaces := list ($.Values.config.safety.lease_namespace | default "default") }}
-  {{- include "spaces-canary.grant" (merge (dict "purpose" "release-lease" "namespaces" $namespaces "rules" $rules.lease) $hook) }}
   {{- $args := list "pool" "release" }}
   {{- range . }}{{ $args = concat $args (list "--pool" .) }}{{ end }}
   {{- /* Helm runs hooks by name, so this is first: a pool left at zero is worse than a probe left behind. */}}

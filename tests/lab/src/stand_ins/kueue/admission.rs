@@ -11,6 +11,7 @@ use super::workload::{held_in, pod_uid, priority};
 use super::{objects, pod_of};
 use crate::cluster::KueueVersion;
 use crate::kubernetes::object::{Conditions, Object, condition, is_true};
+use crate::kubernetes::placement::selects;
 use crate::kubernetes::quantity;
 use crate::names::HOSTNAME_LABEL;
 use crate::stand_ins::{Context, control_loop::Timers};
@@ -48,6 +49,13 @@ async fn consider(cx: &Context, workload: &Value, version: KueueVersion) -> Resu
         created: workload["metadata"]["creationTimestamp"].as_str(),
         pod: &workload["spec"]["podSets"][0]["template"],
     };
+    let labels = snapshot.named("Namespace", workload.namespace()).map_or(&Value::Null, |it| &it["metadata"]["labels"]);
+    if let Ok(queue) = snapshot.queue_behind(applicant.namespace, applicant.local_queue)
+        && let selector = &queue["spec"]["namespaceSelector"]
+        && (selector.is_null() || !selects(selector, labels))
+    {
+        return refuse("Pending", "workload namespace doesn't match ClusterQueue selector").await;
+    }
     match decide(&snapshot, &applicant) {
         Decision::Inadmissible(why) => refuse("Inadmissible", &why).await,
         Decision::Admit(admission) => admit(cx, workload, &admission, version).await,

@@ -16,7 +16,6 @@ use crate::cluster::KueueVersion;
 use crate::kubernetes::api::STRATEGIC_PATCH;
 use crate::kubernetes::object::{Conditions, Object, condition, extend, is_true, now, owned_by, random_hex};
 use crate::names::{HOSTNAME_LABEL, QUEUE_LABEL};
-pub use decision::{KueueDecision, KueueWorld, kueue_decides};
 use decision::{priority, snapshot::Snapshot, topology::PLACED_ANNOTATION};
 use workload::{POD_UID_LABEL, flavors_given, node_given, pod_uid};
 
@@ -59,6 +58,7 @@ impl StandIn for Kueue {
     const WATCHES: &'static [&'static str] = &[
         "Pod",
         "Node",
+        "Namespace",
         "PriorityClass",
         "Workload",
         "ClusterQueue",

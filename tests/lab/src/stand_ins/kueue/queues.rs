@@ -1,10 +1,11 @@
-//! The status of ClusterQueues and LocalQueues.
+//! The status of ClusterQueues and LocalQueues, and the finalizer that keeps a ClusterQueue while it is in use.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::FINALIZER;
 use super::decision::{quota::offered_flavors, snapshot::is_held};
 use super::workload::{held_in, used};
 use crate::cluster::KueueVersion;
@@ -24,10 +25,17 @@ pub async fn report(cx: &Context, version: KueueVersion) -> Result<()> {
             .collect()
     };
     for queue in cx.store.all("ClusterQueue") {
+        let is_kept = !queue.is_deleting() || workloads.iter().any(|workload| held_in(workload) == queue.name());
+        if queue.has_finalizer(FINALIZER) != is_kept {
+            cx.set_finalizer(&queue, FINALIZER, is_kept).await?;
+            continue;
+        }
         let workloads: Vec<_> =
             locals.iter().filter(|local| local["spec"]["clusterQueue"] == queue.name()).flat_map(queued_in).collect();
         let active = if is_held(&queue) {
             ("Stopped", "Can't admit new workloads: is stopped.")
+        } else if queue.is_deleting() {
+            ("Terminating", "Can't admit new workloads; clusterQueue is terminating")
         } else {
             ("Ready", "Can admit new workloads")
         };
@@ -38,7 +46,9 @@ pub async fn report(cx: &Context, version: KueueVersion) -> Result<()> {
         let active = match &queue {
             _ if is_held(local) => ("Stopped", "LocalQueue is stopped"),
             None => ("ClusterQueueDoesNotExist", "Can't submit new workloads to clusterQueue"),
-            Some(queue) if is_held(queue) => ("ClusterQueueIsInactive", "Can't submit new workloads to clusterQueue"),
+            Some(queue) if !is_true(queue, "Active") => {
+                ("ClusterQueueIsInactive", "Can't submit new workloads to clusterQueue")
+            }
             Some(_) => ("Ready", "Can submit new workloads to localQueue"),
         };
         let usage_field = if version == KueueVersion::V1beta1 { "flavorUsage" } else { "flavorsUsage" };

@@ -31,6 +31,7 @@ impl<'a> Snapshot<'a> {
 
     pub fn is_active(&self, cluster_queue: &Value) -> bool {
         !is_held(cluster_queue)
+            && !cluster_queue.is_deleting()
             && offered_flavors(cluster_queue).all(|offered| self.flavor(offered.text("/name")).is_some())
     }
 

@@ -1,9 +1,49 @@
 use serde_json::{Value, json};
 
-use super::KueueDecision::{Admit, Evict, Wait};
-use super::{KueueDecision, KueueWorld, kueue_decides};
-use crate::kubernetes::object::extend;
+use self::KueueDecision::{Admit, Evict, Wait};
+use super::{Applicant, Decision, Snapshot, priority};
+use crate::kubernetes::object::{Object, extend};
 use crate::names::{PRIORITY_LABEL, QUEUE_LABEL};
+
+/// Whole Kubernetes objects, each with its `kind`.
+///
+/// Usage comes from the admitted Workloads, not from a queue's status. A Node counts only while it is Ready.
+#[derive(Debug, Clone, Default)]
+struct KueueWorld {
+    objects: Vec<Value>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+enum KueueDecision {
+    /// Also for a pod that names no queue, which Kueue leaves alone.
+    Admit,
+    /// With Kueue's message.
+    Wait(String),
+    /// The names of the Workloads that must go first.
+    Evict(Vec<String>),
+}
+
+/// What the lab's Kueue would do if this pod were created in that world.
+fn kueue_decides(world: &KueueWorld, pod: &Value) -> KueueDecision {
+    let Some(local_queue) = pod.label(QUEUE_LABEL) else {
+        return KueueDecision::Admit;
+    };
+    let snapshot = Snapshot::new(world.objects.iter());
+    let priority = match priority::class_of(&snapshot, pod) {
+        Ok(class) => priority::value(class),
+        Err(why) => return KueueDecision::Wait(why),
+    };
+    let created = pod["metadata"]["creationTimestamp"].as_str();
+    let applicant = Applicant { namespace: pod.namespace(), local_queue, priority, created, pod };
+    match super::decide(&snapshot, &applicant) {
+        Decision::Admit(_) => KueueDecision::Admit,
+        Decision::Inadmissible(why) => KueueDecision::Wait(why),
+        Decision::Wait { why, victims, .. } if victims.is_empty() => KueueDecision::Wait(why),
+        Decision::Wait { victims, .. } => {
+            KueueDecision::Evict(victims.iter().map(|victim| victim.workload.name().to_owned()).collect())
+        }
+    }
+}
 
 fn object(kind: &str, name: &str, fields: Value) -> Value {
     let mut object = json!({"kind": kind, "metadata": {"name": name, "uid": name}});
