@@ -8,7 +8,7 @@ mod tests;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use canary_core::objects::Kind;
+use canary_core::objects::{Kind, SelfSubjectAccessReview};
 use futures::AsyncBufRead;
 use http::{Request, header};
 use jiff::Timestamp;
@@ -16,7 +16,7 @@ use kube::core::params::{DeleteParams, GetParams, Patch, PatchParams, PostParams
 use kube::core::request::{Error as BuildError, Request as Collection};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::error::{ApiError, Call, Optional, Problem, Verb};
@@ -227,9 +227,16 @@ impl Api {
         Ok(())
     }
 
-    pub async fn delete_dry<K: Kind>(&self, namespace: &str, name: &str) -> Result<(), ApiError> {
-        let delete = |collection: Collection| collection.delete(name, &DeleteParams::background().dry_run());
-        self.write::<K, IgnoredAny>(Verb::Delete, namespace, delete).await.map(drop)
+    /// Whether RBAC lets this account make the request that these `resourceAttributes` describe.
+    pub async fn may(&self, request: Value) -> Result<bool, ApiError> {
+        let review: SelfSubjectAccessReview = self.review(json!({"spec": {"resourceAttributes": request}})).await?;
+        Ok(review.status.allowed)
+    }
+
+    /// A review is created, and never stored.
+    pub async fn review<K: Kind>(&self, mut body: Value) -> Result<K, ApiError> {
+        (body["apiVersion"], body["kind"]) = (K::API_VERSION.into(), K::KIND.into());
+        self.create("", &body).await
     }
 
     async fn write<K: Kind, Reply: DeserializeOwned>(

@@ -102,15 +102,24 @@ impl OwnQueue {
             try_one::<LocalQueue>(api, &self.namespace, &local)
         );
         let found = [cluster?.map(|queue| queue.metadata), local?.map(|queue| queue.metadata)];
-        Ok(found.iter().flatten().any(|meta| labels::expiry(meta).is_none()).then(|| {
-            not_allowed(
-                format!("a queue that is not ours has its name, {OWN_QUEUE}"),
-                format!(
-                    "An administrator must rename or delete that ClusterQueue, or that LocalQueue in {}.",
-                    self.namespace
-                ),
-            )
-        }))
+        if found.iter().flatten().any(|meta| labels::expiry(meta).is_none()) {
+            let fix =
+                format!("An administrator must rename that ClusterQueue, or that LocalQueue in {}.", self.namespace);
+            return Ok(Some(not_allowed(format!("a queue that is not ours has its name, {OWN_QUEUE}."), fix)));
+        }
+        // Kubernetes removes the LocalQueue with it.
+        let delete =
+            json!({"verb": "delete", "group": "kueue.x-k8s.io", "resource": "clusterqueues", "name": OWN_QUEUE});
+        let why = "this account could make one but not remove it.";
+        Ok((!api.may(delete).await?).then(|| not_allowed(why.into(), self.what_to_grant())))
+    }
+
+    fn what_to_grant(&self) -> String {
+        format!(
+            "An administrator must let this account get, create, patch and delete the ClusterQueue named {OWN_QUEUE}, \
+             and the LocalQueue of that name in {}. The Helm chart's account may.",
+            self.namespace
+        )
     }
 
     fn obstacle(&self, error: ApiError) -> Result<Obstacle, ApiError> {
@@ -124,11 +133,7 @@ impl OwnQueue {
             return Err(error);
         }
         let fix = if status.message.contains("\" cannot ") {
-            format!(
-                "An administrator must let this account get, create, patch and delete the ClusterQueue named \
-                 {OWN_QUEUE}, and the LocalQueue of that name in {}. The Helm chart's account may.",
-                self.namespace
-            )
+            self.what_to_grant()
         } else {
             format!("An administrator must have that policy allow a ClusterQueue and a LocalQueue named {OWN_QUEUE}.")
         };
@@ -154,13 +159,9 @@ impl Owner<'_> {
 
 /// Returns the one of that name that is there now.
 async fn try_one<K: Kind>(api: &Api, namespace: &str, manifest: &Value) -> Result<Option<K>, ApiError> {
-    let (found, applied, deleted) = futures::join!(
-        api.get::<K>(namespace, OWN_QUEUE),
-        api.apply_dry::<K>(namespace, OWN_QUEUE, manifest),
-        api.delete_dry::<K>(namespace, OWN_QUEUE)
-    );
+    let (found, applied) =
+        futures::join!(api.get::<K>(namespace, OWN_QUEUE), api.apply_dry::<K>(namespace, OWN_QUEUE, manifest));
     let found = found.if_present()?;
-    deleted.if_present()?;
     // Somebody else's LocalQueue cannot even be applied over, and its being there is the better thing to say.
     match applied {
         Err(error) if found.is_none() || error.code() != Some(422) => Err(error),

@@ -1,10 +1,10 @@
 //! Asks the API server what we, and the autoscaler, may do.
 
-use canary_core::objects::{Kind, SelfSubjectAccessReview, SelfSubjectReview, SubjectAccessReview};
+use canary_core::objects::{SelfSubjectReview, SubjectAccessReview};
 use canary_core::pool::autoscaler::Autoscaler;
 use canary_core::seen::Seen;
 use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::AT_ONCE;
 use crate::cluster::{Api, ApiError};
@@ -24,8 +24,7 @@ async fn grant(api: &Api, permission: Permission) -> Result<Grant, ApiError> {
     let mut denied_verbs = Vec::new();
     for verb in permission.verbs {
         let asked = json!({"verb": verb, "group": group, "resource": resource, "namespace": namespace, "name": name});
-        let review: SelfSubjectAccessReview = review(api, json!({"spec": {"resourceAttributes": asked}})).await?;
-        if !review.status.allowed {
+        if !api.may(asked).await? {
             denied_verbs.push(*verb);
         }
     }
@@ -33,7 +32,7 @@ async fn grant(api: &Api, permission: Permission) -> Result<Grant, ApiError> {
 }
 
 pub async fn user(api: &Api) -> Option<String> {
-    review::<SelfSubjectReview>(api, json!({})).await.ok()?.status?.user_info?.username
+    api.review::<SelfSubjectReview>(json!({})).await.ok()?.status?.user_info?.username
 }
 
 pub async fn reads_its_settings(api: &Api, autoscaler: &Autoscaler) -> Seen<bool> {
@@ -44,11 +43,5 @@ pub async fn reads_its_settings(api: &Api, autoscaler: &Autoscaler) -> Seen<bool
         "groups": ["system:authenticated", "system:serviceaccounts", format!("system:serviceaccounts:{home}")],
         "resourceAttributes": {"verb": "get", "resource": "configmaps", "namespace": autoscaler.namespace, "name": autoscaler.config_map},
     });
-    Ok(review::<SubjectAccessReview>(api, json!({"spec": spec})).await?.status.allowed)
-}
-
-async fn review<K: Kind>(api: &Api, mut body: Value) -> Result<K, ApiError> {
-    body["apiVersion"] = K::API_VERSION.into();
-    body["kind"] = K::KIND.into();
-    api.create("", &body).await
+    Ok(api.review::<SubjectAccessReview>(json!({"spec": spec})).await?.status.allowed)
 }

@@ -25,6 +25,7 @@ pub fn watched_kinds(options: &Options) -> impl Iterator<Item = &'static str> {
             &[
                 "Pod",
                 "Node",
+                "Namespace",
                 "DaemonSet",
                 "Deployment",
                 "Service",

@@ -158,13 +158,16 @@ fn violations(workspace: &Value, template: &Value) -> Vec<String> {
     if spec["allowCustomInitContainers"] != true && !inits.is_empty() && inits != spec.items("/defaultInitContainers") {
         found.push("custom init containers are not allowed".into());
     }
-    let missing = |rule: &&Value| rule["required"] == true && workspace.label(rule.text("/key")).is_none();
-    found.extend(
-        spec.items("/labelRequirements")
-            .iter()
-            .filter(missing)
-            .map(|rule| format!("Label '{}' is required by template", rule.text("/key"))),
-    );
+    for rule in spec.items("/labelRequirements") {
+        let (key, pattern) = (rule.text("/key"), regex_lite::Regex::new(rule.text("/regex")));
+        match workspace.label(key) {
+            None if rule["required"] == true => found.push(format!("Label '{key}' is required by template")),
+            Some(value) if !pattern.is_ok_and(|pattern| pattern.is_match(value)) => {
+                found.push(format!("Label '{key}' value does not match required pattern"));
+            }
+            _ => {}
+        }
+    }
     found
 }
 
