@@ -3,3 +3,4 @@
 mod cloudwatch;
 mod cluster;
 mod hyperpod;
+mod recordings;
