@@ -80,11 +80,7 @@ impl Earns for ApiError {
 impl Earns for ConnectError {
     fn exit(&self) -> Exit {
         match self {
-            Self::Kubeconfig(_)
-            | Self::Invalid(_)
-            | Self::NoContext { .. }
-            | Self::NoSuchEntry { .. }
-            | Self::UnknownContext { .. } => Exit::BadInput,
+            Self::Invalid(_) | Self::NoContext { .. } | Self::UnknownContext { .. } => Exit::BadInput,
             _ => Exit::Unable,
         }
     }

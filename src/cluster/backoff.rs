@@ -1,16 +1,18 @@
-//! Spaces out the runs of an exec plugin that fails.
+//! Spaces out the runs of an exec plugin that fails. Retry crates pause one caller; here all callers share the pause.
 
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
-
-use super::PluginError;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 /// A request waits out the pause, so this is well within its deadline.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// A failure after so long without one is a new trouble.
 const CALM: Duration = Duration::from_secs(60);
+
+/// Why there is no token, in words that are safe to show.
+#[derive(Clone, Debug)]
+pub struct PluginError(pub String);
 
 /// Kept behind a lock, where requests take turns.
 #[derive(Default)]

@@ -1,29 +1,29 @@
 //! Makes the HTTP client for a cluster.
 
-mod backoff;
-mod plugin;
-
-pub use backoff::Backoff;
-pub use plugin::{PluginError, describe};
+use std::time::Duration;
 
 use canary_core::text::quote;
 use canary_core::text::root_cause;
-use http::HeaderValue;
+use http::header::AUTHORIZATION;
+use http::{HeaderValue, Request, Response};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use kube::client::{AuthError, ConfigExt};
+use kube::client::{AuthError, Body, ConfigExt};
 use kube::config::AuthInfo;
-use tower::{BoxError, ServiceBuilder};
+use tower::{BoxError, Layer, ServiceBuilder, ServiceExt, service_fn};
 use tower_http::decompression::DecompressionLayer;
 
 use super::kubeconfig::ConnectError;
 
-/// Runs the exec plugin, if there is one, off the thread that keeps time.
+/// An exec plugin may wait for a person to type a code.
+const PLUGIN_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Runs the exec plugin, if there is one, off the thread that keeps time. Its token serves until it is refused.
 pub async fn new(mut config: kube::Config) -> Result<kube::Client, ConnectError> {
     settle_token(&mut config.auth_info)?;
     let plugin = config.auth_info.exec.as_ref().and_then(|exec| exec.command.clone()).unwrap_or_default();
     let build = tokio::task::spawn_blocking(move || build(config));
-    match tokio::time::timeout(plugin::TIMEOUT, build).await {
+    match tokio::time::timeout(PLUGIN_TIMEOUT, build).await {
         Ok(Ok(Ok(client))) => Ok(client),
         Ok(Ok(Err(kube::Error::Auth(AuthError::AuthExecStart(error))))) => {
             Err(ConnectError::NoPlugin(quote(&plugin), error))
@@ -58,9 +58,29 @@ fn settle_token(user: &mut AuthInfo) -> Result<(), ConnectError> {
 /// Left to itself, kube runs an exec plugin three times, and `aws eks get-token` takes most of a second.
 fn build(mut config: kube::Config) -> kube::Result<kube::Client> {
     let token = if config.auth_info.exec.is_some() { config.auth_layer()? } else { None };
-    let Some(token) = token else { return connect(config) };
-    config.auth_info.exec = None;
-    Ok(plugin::with_token(connect(config)?, token))
+    if let Some(token) = token {
+        let read = service_fn(|request: Request<Body>| async move {
+            Ok::<_, BoxError>(Response::new(request.headers().get(AUTHORIZATION).cloned()))
+        });
+        let header = tokio::runtime::Handle::current().block_on(token.layer(read).oneshot(Request::new(Body::empty())));
+        let header = header
+            .map_err(|error| error.downcast().map_or_else(kube::Error::Service, |error| kube::Error::Auth(*error)))?;
+        config.headers.extend(header.into_body().map(|header| (AUTHORIZATION, header)));
+        config.auth_info.exec = None;
+    }
+    connect(config)
+}
+
+/// kube's own words quote the plugin's output, which may hold a token.
+pub fn describe(error: &AuthError) -> String {
+    match error {
+        AuthError::AuthExecRun { out, .. } => {
+            let said = quote(String::from_utf8_lossy(&out.stderr).trim());
+            format!("the exec plugin failed ({}) {said}", out.status).trim_end().into()
+        }
+        AuthError::AuthExecParse(_) => "what the exec plugin printed is not an ExecCredential".into(),
+        other => quote(&other.to_string()),
+    }
 }
 
 /// kube's own stack leaves Nagle's algorithm on, which holds a new connection's first request for 40 ms.

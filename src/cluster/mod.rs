@@ -1,6 +1,7 @@
 //! The only Kubernetes I/O: requests, and watches turned into observations.
 
 mod api;
+mod backoff;
 mod client;
 mod clock;
 mod error;

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::client::{Backoff, PluginError};
+use super::backoff::{Backoff, PluginError};
 use super::error::{ApiError, Call, Problem};
 use super::kubeconfig::ConnectError;
 
@@ -127,9 +127,6 @@ impl Transport {
                 Ok(Err(kube::Error::Api(status))) => Err(failed(Problem::Refused(status))),
                 Ok(Err(kube::Error::Service(ref error))) if let Some(error) = error.downcast_ref() => {
                     Err(failed(Problem::Credentials(super::client::describe(error))))
-                }
-                Ok(Err(kube::Error::Service(ref error))) if let Some(PluginError(cause)) = error.downcast_ref() => {
-                    Err(failed(Problem::Credentials(cause.clone())))
                 }
                 Ok(Err(error)) => Err(failed(Problem::Unreachable(root_cause(&error)))),
                 Err(_) => Err(failed(Problem::TimedOut(limit))),

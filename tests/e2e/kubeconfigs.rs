@@ -31,8 +31,8 @@ enum Expect {
     Both,
     /// Both refuse, and we say this.
     Neither(&'static str),
-    /// We differ on purpose.
-    OnlyUs,
+    /// No tool writes such a file. kubectl takes it, and we say this.
+    OnlyKubectl(&'static str),
 }
 use Expect::*;
 
@@ -64,21 +64,29 @@ fn rows() -> Vec<(&'static str, Vec<String>, Expect)> {
         ("a token file beats a token", vec![user("tokenFile: token, token: $OTHER")], Both),
         ("an empty token beside exec", vec![user(&format!("token: '', {}", exec("''")))], Both),
         ("a token beats exec", vec![user(&format!("token: $TOKEN, {}", exec("breaks-it")))], Both),
-        ("a null in exec's env", vec![user(&exec("null"))], Both),
-        ("empty fields", vec![user("token: $TOKEN, as: '', username: '', password: '', client-key: ''")], Both),
-        ("an unused context has no cluster", vec![with("contexts:", "contexts:\n- {name: b, context: {}}")], Both),
+        ("null lists", vec!["{clusters: null, contexts: null, users: null, preferences: {}}".into(), plain()], Both),
         (
-            "an unused auth-provider has a null config",
-            vec![format!("{PLAIN}- {{name: b, user: {{auth-provider: {{name: gcp, config: null}}}}}}")],
+            "an unused context is empty",
+            vec![with("contexts:", "contexts:\n- {name: b, context: {cluster: '', user: ''}}")],
             Both,
         ),
-        ("the last of a duplicate key wins", vec![user("token: $OTHER, token: $TOKEN")], Both),
-        ("wrapped base64", vec![with("certificate-authority: $CA", "certificate-authority-data: \"$WRAPPED\"")], Both),
+        (
+            "an unused user has null fields",
+            vec![format!(
+                "{PLAIN}- {{name: b, user: {{auth-provider: {{name: gcp, config: null}}, exec: {{command: b, args: null, env: null, apiVersion: v, interactiveMode: Never}}}}}}"
+            )],
+            Both,
+        ),
+        ("a duplicate key", vec![user("token: $OTHER, token: $TOKEN")], OnlyKubectl("duplicate")),
+        (
+            "wrapped base64",
+            vec![with("certificate-authority: $CA", "certificate-authority-data: \"$WRAPPED\"")],
+            OnlyKubectl("base64"),
+        ),
         ("no scheme is plain HTTP", vec![with("https://", "")], Neither("HTTP")),
         ("no such user", vec![with("user: a}", "user: b}")], Neither("names the user `b`, and there is no such user")),
-        ("two users of one name", vec![format!("{PLAIN}- {{name: a, user: {{}}}}")], Neither("two users named `a`")),
         ("a token with a line break", vec![user("token: \"$TOKEN\\nx\"")], Neither("has a line break")),
-        ("what is unused is not checked", vec![format!("{PLAIN}- {{name: b, user: {{token: [1]}}}}")], OnlyUs),
+        ("a token that is no text", vec![format!("{PLAIN}- {{name: b, user: {{token: [1]}}}}")], Neither("line 8")),
     ]
 }
 
@@ -130,7 +138,7 @@ fn we_and_kubectl_arrive_as_the_same_user_or_both_refuse() {
         let is_right = match (expect, &theirs, &ours) {
             (Both, Ok(theirs), Ok(ours)) => theirs == CANARY_USER && ours == CANARY_USER,
             (Neither(words), Err(_), Err(ours)) => ours.starts_with("error: ") && ours.contains(words),
-            (OnlyUs, Err(_), Ok(ours)) => ours == CANARY_USER,
+            (OnlyKubectl(words), Ok(_), Err(ours)) => ours.contains(words) && !ours.contains(&lab.token()),
             _ => false,
         };
         wrong.extend((!is_right).then(|| format!("{row}: kubectl {theirs:?}, we {ours:?}")));
@@ -160,9 +168,12 @@ fn a_kubeconfig_that_leads_nowhere_is_bad_input() {
     let servers = ["", "/api", "https://", "https://:1", "ftp://127.0.0.1:1", "https://127.0.0.1:99999", "a b", &long];
     let bad_servers = servers.map(|server| (with("https://$HOST", server), "`server` is not a URL"));
     let others = [
-        (with("current-context: a\ncontexts:", "contexts:\n- {name: b, context: {}}"), "Give --context one of: a, b"),
+        (
+            with("current-context: a\ncontexts:", "contexts:\n- {name: b, context: {cluster: a}}"),
+            "Give --context one of: b, a",
+        ),
         (with("cluster: a,", "cluster: b,"), "names the cluster `b`"),
-        ("- a".into(), "not a mapping"),
+        ("- a".into(), "cannot use the kubeconfig"),
     ];
     for (text, words) in bad_servers.into_iter().chain(others) {
         let file = folder.path().join("config");
