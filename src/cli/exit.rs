@@ -11,6 +11,8 @@ use crate::probe::ProbeError;
 use crate::probe::template::TemplateError;
 use crate::resize::ResizeError;
 use crate::store::StoreError;
+use crate::store::output::OutputFileError;
+use crate::watch::WatchError;
 
 /// In order of precedence: when several apply, the greatest wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -102,9 +104,26 @@ impl Earns for SetupError {
 impl Earns for StoreError {
     fn exit(&self) -> Exit {
         match self {
-            Self::NoClusterName | Self::TraceFolder { .. } | Self::OpenJournal(_) => Exit::BadInput,
+            Self::NoClusterName | Self::TraceFolder { .. } | Self::OpenJournal(_) | Self::SecondWatcher(_) => {
+                Exit::BadInput
+            }
             Self::Setup(error) => error.exit(),
             _ => Exit::Unable,
+        }
+    }
+}
+
+impl Earns for OutputFileError {
+    fn exit(&self) -> Exit {
+        Exit::BadInput
+    }
+}
+
+impl Earns for WatchError {
+    fn exit(&self) -> Exit {
+        match self {
+            Self::Api(error) => error.exit(),
+            Self::Store(error) => error.exit(),
         }
     }
 }

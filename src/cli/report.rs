@@ -1,6 +1,5 @@
 //! `report`: did Spaces start fast enough, and if not, why.
 
-use std::fs;
 use std::path::PathBuf;
 
 use canary_core::slo::period::{self, DEFAULT_LENGTH, Period, PeriodError, Second};
@@ -14,6 +13,7 @@ use crate::metrics;
 use crate::render;
 use crate::render::report::ReportFormat;
 use crate::report::{GatherError, JournalFacts, terms_of};
+use crate::store::output::{Content, Outputs};
 
 /// Say whether Spaces started fast enough: attainment, error budget, latency and causes
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ Examples:
   spaces-canary report --cloudwatch -c canary.toml --month 2026-11 --format html -o november.html
   kubectl logs deploy/spaces-canary | spaces-canary report --journal - --since 1d
 
-Exits 1 if a probe or a team misses its objective, and 3 if a probe has no data or too little coverage.")]
+Exits 1 if a probe or a team misses its objective, and 3 if too little was measured to tell.")]
 pub struct Args {
     /// A file of results, plain or gzip; `-` is stdin. Repeatable [default: the configured journal]
     #[arg(long, value_name = "FILE", num_args = 1.., help_heading = "Source")]
@@ -83,7 +83,9 @@ pub async fn run(args: Args, connection: config::Connection) -> Result<Exit, Fai
     flags.publish.publish = args.cloudwatch;
     let config = Config::load(flags)?;
     let mut terms = args.terms(&config).map_err(Failure::bad_input)?;
-    args.check_output(&config)?;
+    let mut outputs = Outputs::of(&config);
+    outputs.spare_journals(&args.journal);
+    let output = outputs.claim(Content::Report, args.output.as_ref().filter(|path| *path != "-"))?;
     let facts = match config.cloudwatch.as_ref().filter(|_| args.cloudwatch) {
         Some(settings) => {
             terms = metrics::cloudwatch::fit(terms);
@@ -94,15 +96,15 @@ pub async fn run(args: Args, connection: config::Connection) -> Result<Exit, Fai
     };
     let report = slo::assemble(facts, &terms);
     let text = args.format().render(&report);
-    match &args.output {
-        Some(path) => fs::write(path, text)
-            .map_err(|error| Failure::bad_input(format!("cannot write the report to {}: {error}", path.display())))?,
+    match output {
+        Some(output) => output.write(&text)?,
         None => render::print(text.trim_end()),
     }
     Ok(match report.has_a_miss() {
         _ if report.lacks_data() => Exit::Unable,
-        false => Exit::Fine,
         true => Exit::Unhealthy,
+        false if report.has_an_open_question() => Exit::Unable,
+        false => Exit::Fine,
     })
 }
 
@@ -132,11 +134,6 @@ impl Args {
         terms.only_expected = config.connection.cluster.is_some();
         terms.expected_clusters.extend(self.expect_cluster.iter().cloned());
         Ok(terms)
-    }
-
-    fn check_output(&self, config: &Config) -> Result<(), Failure> {
-        let inputs = self.journal.iter().chain([&config.state.journal]).chain(&config.connection.config);
-        super::output::check_spares(self.output.as_deref(), inputs)
     }
 
     fn read_journals(&self, config: &Config, terms: &ReportTerms) -> Result<ReportFacts, GatherError> {

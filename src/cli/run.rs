@@ -1,6 +1,6 @@
 //! `run`: probe now.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use canary_core::record::{StartResult, Trigger};
@@ -19,6 +19,7 @@ use crate::probe::{Activity, ProbeOutcome, Prober, choose};
 use crate::render::progress::Progress;
 use crate::render::{self, start};
 use crate::store::Sink;
+use crate::store::output::{Content, Output, Outputs};
 
 /// Probe now, from a laptop or a CronJob
 #[derive(clap::Args)]
@@ -66,25 +67,28 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
-    let outcomes = probe(&args, connection).await;
-    if let Some(path) = &args.termination_log {
+    let (space, probes, publish) = (args.space.clone(), args.probes.clone(), args.publish.clone());
+    let config = Config::load(Flags { connection: connection.clone(), space, probes, publish });
+    // A config that cannot be loaded has its termination message too.
+    let mut outputs = config.as_ref().map(Outputs::of).unwrap_or_default();
+    outputs.spare(&connection.config);
+    outputs.spare_journals(&args.publish.journal);
+    let termination_log = outputs.claim(Content::TerminationMessage, args.termination_log.as_ref())?;
+    let trace = outputs.claim(Content::Trace, args.trace.as_ref())?;
+
+    let outcomes = async { probe(&args, config?, trace).await }.await;
+    if let Some(log) = termination_log {
         let message = outcomes.as_ref().map_or_else(ToString::to_string, |(outcomes, _)| termination_message(outcomes));
-        let _ = std::fs::write(path, message)
-            .inspect_err(|error| tracing::warn!("cannot write {}: {error}", path.display()));
+        let _ = log.write(&message).inspect_err(|error| tracing::warn!("{error}"));
     }
     outcomes.map(|(_, exit)| if exit == Exit::AllSkipped && args.skipped_ok { Exit::Fine } else { exit })
 }
 
-async fn probe(args: &Args, connection: Connection) -> Result<(Vec<ProbeOutcome>, Exit), Failure> {
-    let mut config = Config::load(Flags {
-        connection,
-        space: args.space.clone(),
-        probes: args.probes.clone(),
-        publish: args.publish.clone(),
-    })?;
+async fn probe(args: &Args, mut config: Config, trace: Option<Output>) -> Result<(Vec<ProbeOutcome>, Exit), Failure> {
     config.safety.lease_wait = args.wait.or(config.safety.lease_wait);
-    if let Some(path) = &args.trace {
-        open_trace(path, args, &config)?;
+    if let Some(trace) = &trace {
+        check_is_one_start(args, &config)?;
+        trace.check()?;
     }
     let api = Api::connect(&config.connection).await?;
     let stop = signals::on_signal(signals::Work::Probing)?;
@@ -100,7 +104,9 @@ async fn probe(args: &Args, connection: Connection) -> Result<(Vec<ProbeOutcome>
         return Ok((Vec::new(), exit));
     };
 
-    let sink = sink.tracing_to(args.trace.clone());
+    // Emptied now, so that a skipped probe does not leave the last one's trace there.
+    trace.iter().try_for_each(Output::empty)?;
+    let sink = sink.tracing_to(trace);
     let prober = Prober::new(context, &sink);
     let mut outcomes = Vec::new();
     'rounds: for round in 0..args.count {
@@ -136,20 +142,13 @@ async fn probe(args: &Args, connection: Connection) -> Result<(Vec<ProbeOutcome>
     Ok((outcomes, exit))
 }
 
-fn open_trace(path: &Path, args: &Args, config: &Config) -> Result<(), Failure> {
+fn check_is_one_start(args: &Args, config: &Config) -> Result<(), Failure> {
     let fix = match config.probes.as_slice() {
-        [_] if args.count == 1 => None,
-        [_] => Some("leave out --count".into()),
-        several => Some(format!("give --probe one of {}", text::listed(several.iter().map(|probe| &probe.name)))),
+        [_] if args.count == 1 => return Ok(()),
+        [_] => "leave out --count".into(),
+        several => format!("give --probe one of {}", text::listed(several.iter().map(|probe| &probe.name))),
     };
-    if let Some(fix) = fix {
-        return Err(Failure::bad_input(format!("a trace holds one start: {fix}, or use --keep-traces DIR")));
-    }
-    // Emptied now, so that a skipped probe does not leave the last one's trace there.
-    let opened = std::fs::OpenOptions::new().write(true).create(true).truncate(!args.dry_run).open(path);
-    opened
-        .map(drop)
-        .map_err(|error| Failure::bad_input(format!("cannot write the trace to {}: {error}", path.display())))
+    Err(Failure::bad_input(format!("a trace holds one start: {fix}, or use --keep-traces DIR")))
 }
 
 async fn print_dry_runs(context: Context<'_>, as_json: bool) -> Result<Exit, Failure> {

@@ -15,7 +15,7 @@ use crate::metrics::prometheus::Prometheus;
 use crate::metrics::teams;
 use crate::probe::run::Context;
 use crate::render::start;
-use crate::serve::http::{self, AppState};
+use crate::serve::http::{self, AppState, Health};
 use crate::serve::jobs::Jobs;
 use crate::store::Sink;
 use crate::watch::UserWatch;
@@ -67,7 +67,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
     let api = Api::connect(&config.connection).await?;
     let sink = Sink::open(&config, &api).await?;
     let users = match &config.watch {
-        Some(scope) => Some(UserWatch::open(&api, &config, scope).await?),
+        Some(scope) => Some(UserWatch::open(&api, &config, scope, Trigger::Scheduled).await?),
         None => None,
     };
     let stop = signals::on_signal(signals::Work::Probing)?;
@@ -79,7 +79,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
     let state = Arc::new(AppState {
         config: config.clone(),
         prometheus,
-        health: Default::default(),
+        health: Health::new(users.iter().map(UserWatch::is_behind).chain([sink.is_behind()]).cloned().collect()),
         rendering: Default::default(),
     });
     tracing::info!("listening on http://{}", listener.local_addr().unwrap_or(address));
@@ -99,9 +99,10 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
             state.prometheus.record_user(result);
             report(result);
         };
-        users.run(&sink, Trigger::Scheduled, &stop, record, || state.prometheus.record_errors(1)).await;
+        users.run(&sink, &stop, record, || state.prometheus.record_errors(1)).await;
     };
     futures::join!(Box::pin(probing), Box::pin(watching)).0?;
-    sink.flush().await?;
+    let (written, published) = (sink.catch_up().await, sink.flush().await);
+    written.and(published)?;
     Ok(Exit::Fine)
 }

@@ -1,6 +1,5 @@
 //! `size`: how many warm nodes to keep, when, and what that saves.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -9,11 +8,12 @@ use canary_core::text;
 
 use crate::cli::exit::{Earns, Exit, Failure};
 use crate::config::{Config, Connection, Flags};
+use crate::render;
 use crate::render::progress::Progress;
 use crate::render::size::SizeFormat;
 use crate::size::plan_file::Destination;
 use crate::size::{SizeError, SizeFlags, Sizing, plan_file};
-use crate::{render, store};
+use crate::store::output::{Content, Output, Outputs};
 
 /// A search that is over by then shows no progress.
 const QUICK: Duration = Duration::from_secs(1);
@@ -54,7 +54,7 @@ pub async fn run(mut args: Args, connection: Connection) -> Result<Exit, Failure
     let mut flags = Flags { connection, space: args.size.space.clone(), ..Flags::default() };
     flags.publish.journal.clone_from(&args.journal);
     let config = Config::load(flags)?;
-    args.check_output(&config)?;
+    let output = args.claim_outputs(&config)?;
 
     let (began, mut progress, mut replays) = (Instant::now(), Progress::default(), 0);
     let mut show_progress = || {
@@ -68,8 +68,8 @@ pub async fn run(mut args: Args, connection: Connection) -> Result<Exit, Failure
     progress.clear();
 
     let shown = args.format().render(&sizing);
-    match &args.output {
-        Some(path) => fs::write(path, shown).map_err(|source| SizeError::Write { path: path.clone(), source })?,
+    match output {
+        Some(output) => output.write(&shown)?,
         None if matches!(args.write_plan, Some(Destination::Stdout)) => render::output::print_aside(shown.trim_end()),
         None => render::print(shown.trim_end()),
     }
@@ -112,17 +112,14 @@ impl Args {
         self.json.then_some(SizeFormat::Json).or(self.format).or_else(by_name).unwrap_or_default()
     }
 
-    fn check_output(&self, config: &Config) -> Result<(), Failure> {
+    fn claim_outputs(&self, config: &Config) -> Result<Option<Output>, Failure> {
         if self.output.as_deref().and_then(Path::extension).is_some_and(|extension| extension == "toml") {
             return Err(Failure::bad_input("--output takes the report: save a plan with --write-plan"));
         }
-        let log = store::demand::path_beside(&config.state.journal);
-        let inputs = self
-            .size
-            .files()
-            .chain(self.write_plan.as_ref().and_then(Destination::file))
-            .chain([&config.state.journal, &log]);
-        super::output::check_spares(self.output.as_deref(), inputs.chain(&config.connection.config))
+        let mut outputs = Outputs::of(config);
+        outputs.claim(Content::Plan, self.write_plan.as_ref().and_then(Destination::file))?;
+        outputs.spare(self.size.files());
+        Ok(outputs.claim(Content::Report, self.output.as_ref())?)
     }
 }
 

@@ -48,7 +48,8 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
         _ => Scope::Namespaces(config.probed_namespaces(api.default_namespace()).into_iter().map(Into::into).collect()),
     };
     let (sink, stop) = (Sink::open(&config, &api).await?, signals::on_signal(signals::Work::Reading)?);
-    let Some(users) = stop.run_until_cancelled(UserWatch::open(&api, &config, &scope)).await.transpose()? else {
+    let opening = UserWatch::open(&api, &config, &scope, Trigger::Manual);
+    let Some(users) = stop.run_until_cancelled(opening).await.transpose()? else {
         return Ok(Exit::Fine);
     };
     let retry = async {
@@ -58,7 +59,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
             }
         }
     };
-    let watching = users.run(&sink, Trigger::Manual, &stop, |result| start::print_brief(result, args.json), || ());
+    let watching = users.run(&sink, &stop, |result| start::print_brief(result, args.json), || ());
     let (failures, ()) = futures::join!(watching, retry);
     sink.flush().await?;
     Ok(if failures == 0 { Exit::Fine } else { Exit::Unable })

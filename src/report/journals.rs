@@ -1,15 +1,18 @@
 //! Gathers a report's facts from journals.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::Path;
 
 use canary_core::record::StartResult;
-use canary_core::slo::facts::LineCounts;
+use canary_core::slo::facts::{LineCounts, RecordFacts};
+use canary_core::slo::period::Period;
 use canary_core::slo::{ReportFacts, ReportTerms};
+use canary_core::startup::Origin;
 
 use super::collect::Collector;
 use crate::store::journal::{JournalReadError, JournalReader};
-use crate::store::pool_log;
+use crate::store::{demand, pool_log};
 
 /// Each takes tens of kilobytes, so names that never repeat would use up the memory.
 const MOST_PROBES: usize = 5_000;
@@ -37,12 +40,16 @@ impl From<JournalReadError> for GatherError {
 pub struct JournalFacts<'a> {
     reader: JournalReader,
     collector: Collector<'a>,
+    terms: &'a ReportTerms,
+    /// By cluster.
+    records: BTreeMap<String, RecordFacts>,
     notes: Vec<String>,
 }
 
 impl<'a> JournalFacts<'a> {
     pub fn new(terms: &'a ReportTerms) -> Self {
-        Self { reader: JournalReader::default(), collector: Collector::new(terms), notes: Vec::new() }
+        let (reader, collector) = (JournalReader::default(), Collector::new(terms));
+        Self { reader, collector, terms, records: BTreeMap::new(), notes: Vec::new() }
     }
 
     pub fn keeping_latest(mut self, count: usize) -> Self {
@@ -50,13 +57,31 @@ impl<'a> JournalFacts<'a> {
         self
     }
 
-    /// With the pool log beside it, if there is one. `-` is standard input.
+    /// With the pool log and the demand log beside it, if it has them. `-` is standard input.
     pub fn read_file(&mut self, path: &Path) -> Result<(), GatherError> {
         let log = pool_log::path_beside(path);
         if let Err(problem) = pool_log::read(&log, |reading| self.collector.add_reading(reading)) {
             self.notes.push(format!("Node-hours are missing: cannot read {}: {problem}.", log.display()));
         }
-        self.reader.read_file(path, |result| collect(&mut self.collector, &result))
+        // The demand log names no cluster, so it speaks for those whose users are in its journal.
+        let mut clusters = BTreeSet::new();
+        self.reader.read_file(path, |result| {
+            collect(&mut self.collector, &result)?;
+            if result.origin == Origin::User && clusters.len() <= MOST_PROBES {
+                clusters.insert(result.cluster.unwrap_or_default());
+            }
+            Ok::<_, GatherError>(())
+        })?;
+        let watched = demand::watched(path).unwrap_or_else(|problem| {
+            let log = demand::path_beside(path);
+            self.notes.push(format!("Gaps in users' starts are missing: cannot read {}: {problem}.", log.display()));
+            Vec::new()
+        });
+        let watched = watched.iter().map(|span| Period { from: span.from.as_second(), to: span.to.as_second() });
+        for cluster in clusters {
+            self.records.entry(cluster).or_default().watched.extend(watched.clone());
+        }
+        Ok(())
     }
 
     /// For the configured journal, which does not exist before the first probe.
@@ -86,6 +111,15 @@ impl<'a> JournalFacts<'a> {
             other: self.reader.skipped.other,
         };
         let mut facts = self.collector.finish();
+        self.records.retain(|cluster, _| facts.users.keys().any(|(of, _)| of == cluster));
+        for loss in &self.reader.losses {
+            let cluster = loss.cluster.clone().unwrap_or_default();
+            let period = Period { from: loss.from.as_second(), to: loss.to.as_second() + 1 };
+            if self.terms.wants(&cluster) {
+                self.records.entry(cluster).or_default().lost.push((period, loss.lost_results));
+            }
+        }
+        facts.records = self.records;
         facts.notes.extend(self.reader.notes(lines.duplicates));
         facts.notes.extend(self.notes);
         ReportFacts { lines: Some(lines), ..facts }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::JournalFacts;
 use super::tests::{START, every_ten_minutes, held, lines, report, result, terms};
-use crate::store::pool_log;
+use crate::store::{demand, pool_log};
 
 fn laid_over(mut below: Value, changes: Value) -> Value {
     below.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
@@ -105,6 +105,29 @@ fn teams_decide_the_outcome_without_probes_only_if_they_have_an_objective() {
         report([user(0, "a", json!({}))], &terms).lacks_data()
     };
     assert_eq!([None, Some(0.9)].map(lacks_data), [true, false]);
+}
+
+#[test]
+fn a_team_is_not_met_on_too_few_starts_or_while_too_much_went_unrecorded() {
+    let judged = |starts: i64, hours: &[(i64, i64)], excluded: &[Period]| {
+        let terms = ReportTerms { users_objective: Some(0.9), excluded: excluded.into(), ..terms() };
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("journal.jsonl");
+        std::fs::write(&path, lines((0..starts).map(|slot| user(slot + 30, "a", json!({}))))).unwrap();
+        let at = |hour| timestamp(START + hour * HOUR);
+        let spans = hours.iter().map(|&(from, to)| json!({"demand": 1, "watched": {"from": at(from), "to": at(to)}}));
+        std::fs::write(demand::path_beside(&path), lines(spans)).unwrap();
+        let mut journal = JournalFacts::new(&terms);
+        journal.read_file(&path).unwrap();
+        let report = assemble(journal.finish(), &terms);
+        let gaps = Vec::from_iter(report.record_gaps.iter().map(|gap| gap.period.length() / HOUR));
+        json!([report.teams[0].status, report.teams[0].met, report.teams[0].coverage, gaps])
+    };
+    assert_eq!(judged(9, &[], &[]), json!(["too-few", null, null, []]));
+    assert_eq!(judged(10, &[(4, 10), (11, 30)], &[]), json!(["met", true, 0.95, [1]]));
+    assert_eq!(judged(10, &[(4, 10), (11, 20)], &[]), json!(["low-coverage", null, 0.75, [1, 4]]));
+    let evening = Period { from: START + 9 * HOUR, to: START + DAY };
+    assert_eq!(judged(10, &[(4, 10), (11, 20)], &[evening]), json!(["met", true, 1.0, []]));
 }
 
 #[test]

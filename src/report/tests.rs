@@ -106,7 +106,7 @@ fn thin_coverage_can_miss_an_objective_but_never_meet_it() {
 
 #[test]
 fn without_a_schedule_only_uncounted_results_lower_coverage() {
-    assert_eq!(slo([good(7)], &terms()).met, Some(true));
+    assert_eq!(slo((0..100).map(good), &terms()).met, Some(true));
     let skipping = slo([good(7), result(8, json!({"verdict": "skipped"}))], &terms());
     assert_eq!((skipping.tally.total, skipping.coverage, skipping.met), (1, Some(0.5), None));
 }
@@ -241,6 +241,29 @@ fn a_newer_schema_is_refused_whatever_its_shape() {
 fn names_that_never_repeat_are_refused() {
     let many = lines((0..5_001).map(|n| result(0, json!({"id": n.to_string(), "probe": n.to_string()}))));
     assert!(matches!(read(many.as_bytes(), &terms()), Err(GatherError::TooManyProbes)));
+}
+
+#[test]
+fn no_objective_is_met_until_its_budget_could_hold_one_bad_probe() {
+    let status = |objective, probes: i64| {
+        let results = (0..probes).map(|n| result(0, json!({"id": n.to_string()})));
+        let report = report(results, &ReportTerms { objective: Some(objective), ..terms() });
+        (report.slos[0].status, report.slos[0].met, report.has_an_open_question())
+    };
+    for (objective, enough) in [(0.5, 10), (0.95, 20), (0.99, 100), (0.999, 1_000), (1.0, 100)] {
+        assert_eq!(status(objective, enough - 1), (SloStatus::TooFew, None, true), "{objective}");
+        assert_eq!(status(objective, enough), (SloStatus::Met, Some(true), false), "{objective}");
+    }
+}
+
+#[test]
+fn results_that_the_journal_says_it_lost_are_a_gap_and_lower_coverage() {
+    let loss =
+        json!({"lost_results": 25, "cluster": "prod", "from": timestamp(START + 60), "to": timestamp(START + 99)});
+    let report = report((0..100).map(good).chain([loss.clone(), loss]), &terms());
+    assert_eq!((report.slos[0].status, report.slos[0].coverage), (SloStatus::LowCoverage, Some(0.8)));
+    let gaps = report.record_gaps.iter().map(|gap| (gap.period.length(), gap.lost_results));
+    assert_eq!(Vec::from_iter(gaps), [(40, Some(25))]);
 }
 
 #[test]

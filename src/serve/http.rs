@@ -20,9 +20,15 @@ use crate::metrics::prometheus::Prometheus;
 pub struct Health {
     promises: Mutex<BTreeMap<&'static str, Instant>>,
     is_ready: AtomicBool,
+    /// Each is true while a store holds in memory what the disk will not take.
+    backlogs: Vec<Arc<AtomicBool>>,
 }
 
 impl Health {
+    pub fn new(backlogs: Vec<Arc<AtomicBool>>) -> Self {
+        Self { backlogs, ..Self::default() }
+    }
+
     pub fn promise(&self, who: &'static str, within: Duration) {
         self.promises.lock().unwrap_or_else(PoisonError::into_inner).insert(who, Instant::now() + within);
     }
@@ -87,7 +93,9 @@ async fn healthz(State(state): State<Arc<AppState>>) -> (StatusCode, String) {
 }
 
 async fn readyz(State(state): State<Arc<AppState>>) -> (StatusCode, &'static str) {
-    if state.health.is_ready.load(Ordering::Relaxed) {
+    if state.health.backlogs.iter().any(|is_behind| is_behind.load(Ordering::Relaxed)) {
+        (StatusCode::SERVICE_UNAVAILABLE, "the journal's disk cannot be written, so results wait in memory\n")
+    } else if state.health.is_ready.load(Ordering::Relaxed) {
         (StatusCode::OK, "ok\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "starting or stopping\n")

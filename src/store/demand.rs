@@ -1,15 +1,17 @@
 //! The demand log: a file beside the journal, of users' sessions and the times that we watched.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
-use canary_core::record::demand::{Assembler, Compactor, Demand, Entry, LineError, OPENING, Remains};
+use canary_core::record::demand::{Assembler, Compactor, Demand, Entry, LineError, OPENING, Remains, Span};
 use canary_core::text;
 use jiff::Timestamp;
 
-use super::journal::next_line;
-use super::line_file::{LineFile, is_plain_file};
+use super::StoreError;
+use super::beside::Log;
+use super::line_file::LineFile;
+use super::lines::each as each_line;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DemandReadError {
@@ -19,19 +21,9 @@ pub enum DemandReadError {
     Line { path: PathBuf, line: u64, source: LineError },
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum DemandError {
-    #[error("cannot write the demand log {}: {source}", path.display())]
-    Write { path: PathBuf, source: io::Error },
-    #[error("the journal {} is no plain file, so no demand log can lie beside it", .0.display())]
-    NoPlace(PathBuf),
-    #[error("the thread that writes the demand log stopped: {0}")]
-    Thread(#[from] tokio::task::JoinError),
-}
-
 /// `journal.demand.jsonl` for `journal.jsonl`.
 pub fn path_beside(journal: &Path) -> PathBuf {
-    journal.with_extension("demand.jsonl")
+    Log::Demand.path_to_read(journal)
 }
 
 /// By the start of a file.
@@ -68,53 +60,74 @@ pub fn read(path: &Path) -> Result<Demand, DemandReadError> {
     Ok(assembler.finish())
 }
 
+/// The times in which the journal's watchers looked. There need be no log.
+pub fn watched(journal: &Path) -> io::Result<Vec<Span>> {
+    let file = match File::open(path_beside(journal)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        file => file?,
+    };
+    let mut assembler = Assembler::default();
+    each_line(file, |line| {
+        if let Some(Ok(entry)) = memchr::memmem::find(line, b"\"watched\"").map(|_| Entry::from_line(line)) {
+            assembler.take(entry);
+        }
+        Ok(())
+    })?;
+    Ok(assembler.finish().watched)
+}
+
 #[derive(Clone, Debug)]
-pub struct DemandLog(LineFile);
+pub struct DemandLog {
+    journal: PathBuf,
+    file: LineFile,
+}
 
 impl DemandLog {
-    pub fn open(journal: &Path) -> Result<Self, DemandError> {
-        if !is_plain_file(journal) {
-            return Err(DemandError::NoPlace(journal.into()));
-        }
-        let path = path_beside(journal);
-        LineFile::open(&path, None).map(Self).map_err(|source| DemandError::Write { path, source })
-    }
-
-    pub fn append(&self, entries: &[Entry]) -> Result<(), DemandError> {
-        let lines: Vec<String> = entries.iter().map(Entry::to_line).collect();
-        self.0.append(&lines.join("\n")).map_err(|source| self.error(source))
-    }
-
-    /// Rewrites it without what is outdated or too old. A later release's lines stay.
-    pub fn compact(&self, now: Timestamp) -> Result<Remains, DemandError> {
-        let copy = |old: &mut BufReader<File>, new: &mut dyn Write| {
-            let mut compactor = Compactor::new(now);
-            each_line(old, |line| {
-                let keeps = Entry::from_line(line)
-                    .map_or_else(|error| error != LineError::Damaged, |entry| compactor.keeps(entry));
-                if keeps { new.write_all(&[line.trim_ascii_end(), b"\n"].concat()) } else { Ok(()) }
-            })?;
-            let remains = compactor.finish();
-            remains.entries().try_for_each(|entry| writeln!(new, "{}", entry.to_line()))?;
-            Ok(remains)
+    /// The log, and what the last watcher left in it. A full disk is no error yet: it may have room later.
+    pub fn open(journal: &Path, now: Timestamp) -> Result<(Self, Remains), StoreError> {
+        let log = Self { journal: journal.into(), file: LineFile::new(&Log::Demand.own_path(journal), None) };
+        let remains = match log.rewrite(now) {
+            Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+                let old = File::open(path_beside(journal));
+                old.map_or_else(|_| Ok(Remains::default()), |old| copy_current(old, &mut io::sink(), now))
+            }
+            other => other,
         };
-        self.0.rewrite(copy).map_err(|source| self.error(source))
+        Ok((log.clone(), remains.map_err(|source| log.error(source))?))
     }
 
-    fn error(&self, source: io::Error) -> DemandError {
-        DemandError::Write { path: self.0.path().into(), source }
+    pub fn append(&self, entries: &[Entry]) -> Result<(), StoreError> {
+        let lines: Vec<String> = entries.iter().map(Entry::to_line).collect();
+        let appended = Log::Demand.take_over(&self.journal).and_then(|()| self.file.append(&lines.join("\n")));
+        appended.map_err(|source| self.error(source))
+    }
+
+    /// Rewrites it without what is outdated or too old.
+    pub fn compact(&self, now: Timestamp) -> Result<(), StoreError> {
+        self.rewrite(now).map(drop).map_err(|source| self.error(source))
+    }
+
+    fn rewrite(&self, now: Timestamp) -> io::Result<Remains> {
+        Log::Demand.take_over(&self.journal)?;
+        LineFile::open(self.file.path(), None)?.rewrite(|old, new| copy_current(old, new, now))
+    }
+
+    fn error(&self, source: io::Error) -> StoreError {
+        StoreError::DemandLog { path: self.file.path().into(), source }
     }
 }
 
-fn each_line(input: &mut impl BufRead, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
-    let mut line = Vec::new();
-    loop {
-        next_line(input, &mut line)?;
-        if line.is_empty() {
-            return Ok(());
-        }
-        take(&line)?;
-    }
+/// A later release's lines stay.
+fn copy_current(old: impl Read, new: &mut dyn Write, now: Timestamp) -> io::Result<Remains> {
+    let mut compactor = Compactor::new(now);
+    each_line(old, |line| {
+        let keeps =
+            Entry::from_line(line).map_or_else(|error| error != LineError::Damaged, |entry| compactor.keeps(entry));
+        if keeps { new.write_all(&[line.trim_ascii_end(), b"\n"].concat()) } else { Ok(()) }
+    })?;
+    let remains = compactor.finish();
+    remains.entries().try_for_each(|entry| writeln!(new, "{}", entry.to_line()))?;
+    Ok(remains)
 }
 
 #[cfg(test)]
@@ -136,12 +149,11 @@ mod tests {
         fs::write(&path, format!("{stored}{}", &stored[..50])).unwrap();
         assert!(is_log(stored.as_bytes()) && read(&path).unwrap() == whole);
 
-        let log = DemandLog::open(&journal).unwrap();
-        log.compact(now).unwrap();
+        let (log, _) = DemandLog::open(&journal, now).unwrap();
         assert_eq!(read(&path).unwrap(), whole);
         assert!(fs::read_to_string(&path).unwrap().len() < stored.len() / 2);
 
-        log.0.append(r#"{"demand":2}"#).unwrap();
+        log.file.append(r#"{"demand":2}"#).unwrap();
         log.compact(now).unwrap();
         assert!(read(&path).unwrap_err().to_string().ends_with("Upgrade spaces-canary"));
     }

@@ -5,6 +5,8 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use super::beside;
+
 /// Another process holds the lock only while it copies the file.
 const LOCK_WAIT: Duration = Duration::from_secs(30);
 const LOCK_POLL: Duration = Duration::from_millis(20);
@@ -16,12 +18,17 @@ pub struct LineFile {
 }
 
 impl LineFile {
-    /// Fails now if the file cannot be written. With `max_size`, the oldest lines make way for new ones.
+    /// With `max_size`, the oldest lines make way for new ones.
+    pub fn new(path: &Path, max_size: Option<u64>) -> Self {
+        Self { path: path.to_owned(), max_size }
+    }
+
+    /// Fails now if the file cannot be written.
     pub fn open(path: &Path, max_size: Option<u64>) -> io::Result<Self> {
-        let lines = Self { path: path.to_owned(), max_size };
+        let lines = Self::new(path, max_size);
         lines.file()?;
         if max_size.is_some() && is_plain_file(path) {
-            File::create(lines.beside("lock")?)?;
+            open_lock(&lines.lock_path()?)?;
         }
         Ok(lines)
     }
@@ -41,7 +48,7 @@ impl LineFile {
             tracing::warn!("cannot drop the oldest lines of {}: {error}", self.path.display());
         }
         // There is a lock only where some process rewrites the file. No line is given up for want of it.
-        let _lock = self.beside("lock").and_then(|lock| hold(File::options().write(true).open(lock)?));
+        let _lock = self.lock_path().and_then(|lock| hold(File::options().write(true).open(lock)?));
         append_to(self.file()?, lines)
     }
 
@@ -50,8 +57,8 @@ impl LineFile {
         &self,
         copy: impl FnOnce(&mut BufReader<File>, &mut dyn Write) -> io::Result<T>,
     ) -> io::Result<T> {
-        let _lock = hold(File::create(self.beside("lock")?)?)?;
-        let (old, draft) = (self.file()?, self.beside("new")?);
+        let _lock = hold(open_lock(&self.lock_path()?)?)?;
+        let (old, draft) = (self.file()?, beside::hidden(&self.path, "draft"));
         let replace = || {
             let new = File::create(&draft)?;
             new.set_permissions(old.metadata()?.permissions())?;
@@ -85,16 +92,24 @@ impl LineFile {
     }
 
     /// Beside the file itself, if its path is a link.
-    fn beside(&self, extension: &str) -> io::Result<PathBuf> {
-        Ok(self.path.canonicalize()?.with_added_extension(extension))
+    fn lock_path(&self) -> io::Result<PathBuf> {
+        Ok(self.path.canonicalize()?.with_added_extension("lock"))
     }
 }
 
-/// Not a pipe or a device, nor a name such as `/dev/stdout` for whatever our output goes to.
+/// Not a pipe, a device or a stream.
 pub fn is_plain_file(path: &Path) -> bool {
-    let is_a_stream =
-        path.parent() == Some(Path::new("/dev")) || path.starts_with("/dev/fd") || path.starts_with("/proc");
-    path.is_file() && !is_a_stream
+    path.is_file() && !is_stream(path)
+}
+
+/// A name such as `/dev/stdout`, for whatever our output goes to.
+pub fn is_stream(path: &Path) -> bool {
+    path.parent() == Some(Path::new("/dev")) || path.starts_with("/dev/fd") || path.starts_with("/proc")
+}
+
+/// A file that has the name already is locked as it is.
+pub fn open_lock(path: &Path) -> io::Result<File> {
+    File::options().append(true).create(true).open(path)
 }
 
 /// The lock lasts until the file is dropped, or the process dies. A file system without locks gives none.
@@ -109,7 +124,7 @@ fn hold(lock: File) -> io::Result<File> {
     Ok(lock)
 }
 
-/// One write, which first closes a line that a crash or a full disk left torn.
+/// One write, which first closes a line that a crash left torn. It is taken back if the disk has room for only a part.
 fn append_to(mut file: File, lines: &str) -> io::Result<()> {
     let metadata = file.metadata()?;
     let mut last = [b'\n'];
@@ -117,8 +132,19 @@ fn append_to(mut file: File, lines: &str) -> io::Result<()> {
         file.seek(SeekFrom::End(-1))?;
         file.read_exact(&mut last)?;
     }
-    file.write_all(format!("{}{lines}\n", if last == [b'\n'] { "" } else { "\n" }).as_bytes())?;
-    if metadata.is_file() { file.sync_data() } else { Ok(()) }
+    let text = format!("{}{lines}\n", if last == [b'\n'] { "" } else { "\n" }).into_bytes();
+    if !metadata.is_file() {
+        return file.write_all(&text);
+    }
+    let written = file.write(&text)?;
+    if let Err(error) = file.write_all(&text[written..]) {
+        // Unless another process has added to it meanwhile.
+        if file.metadata()?.len() == metadata.len() + written as u64 {
+            file.set_len(metadata.len())?;
+        }
+        return Err(error);
+    }
+    file.sync_data()
 }
 
 #[cfg(test)]
@@ -146,6 +172,15 @@ mod tests {
         let kept = numbers_in(&real);
         assert!(kept.len() >= 15 && kept == Vec::from_iter(200 - kept.len()..200), "{kept:?}");
         assert!(link.is_symlink());
+    }
+
+    #[test]
+    fn a_rewrite_leaves_alone_the_files_whose_names_begin_with_its_own() {
+        let folder = tempfile::tempdir().unwrap();
+        let others = ["j.new", "j.lock"].map(|name| folder.path().join(name));
+        others.iter().for_each(|other| fs::write(other, "line 1\n").unwrap());
+        LineFile::open(&folder.path().join("j"), Some(200)).unwrap().keep_last(100).unwrap();
+        assert_eq!(others.map(|other| numbers_in(&other)), [[1], [1]]);
     }
 
     #[test]

@@ -1,12 +1,17 @@
 //! Where results go: the journal, the demand log, the outbox on the way to CloudWatch, the evidence and traces.
 
+mod beside;
+pub mod bookmark;
 pub mod config_map;
 pub mod demand;
 mod error;
 pub mod evidence;
 pub mod journal;
+mod kind;
 pub mod line_file;
+mod lines;
 mod outbox;
+pub mod output;
 pub mod pool_log;
 mod publisher;
 mod sink;

@@ -1,14 +1,15 @@
 //! The pool log, beside the journal: one JSON line for each reading of a pool that is kept to a plan.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use canary_core::record::pool::PoolReading;
 use serde::{Deserialize, Serialize};
 
-use super::journal::{Journal, JournalError};
-use super::line_file::is_plain_file;
+use super::beside::Log;
+use super::line_file::{LineFile, is_plain_file};
+use super::{StoreError, lines};
 
 const FORMAT: u32 = 1;
 
@@ -23,16 +24,18 @@ struct Line {
 }
 
 pub fn path_beside(journal: &Path) -> PathBuf {
-    journal.with_extension("pool.jsonl")
+    Log::Pool.path_to_read(journal)
 }
 
 /// A journal that is no file, such as `/dev/null`, has nothing beside it.
-pub fn append(journal: &Path, reading: PoolReading) -> Result<(), JournalError> {
+pub fn append(journal: &Path, reading: PoolReading) -> Result<(), StoreError> {
     if !is_plain_file(journal) {
         return Ok(());
     }
     let line = serde_json::json!(Line { format: FORMAT, reading });
-    Journal::open(&path_beside(journal), Some(MAX_SIZE))?.append_line(&line.to_string())
+    let path = Log::Pool.own_path(journal);
+    let log = Log::Pool.take_over(journal).and_then(|()| LineFile::open(&path, Some(MAX_SIZE)));
+    log.and_then(|log| log.append(&line.to_string())).map_err(|source| StoreError::PoolLog { path, source })
 }
 
 /// There need be no log. A torn line, or a later release's, leaves a gap that the report's hours show.
@@ -41,12 +44,12 @@ pub fn read(path: &Path, mut take: impl FnMut(PoolReading)) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         file => file?,
     };
-    for line in BufReader::new(file).split(b'\n') {
-        if let Ok(Line { format: FORMAT, reading }) = serde_json::from_slice(&line?) {
+    lines::each(file, |line| {
+        if let Ok(Line { format: FORMAT, reading }) = serde_json::from_slice(line) {
             take(reading);
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Saves each result everywhere that it belongs. One place failing never keeps it from the others.
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use canary_core::pool::plan::Plan;
@@ -13,6 +14,7 @@ use tokio::task::spawn_blocking;
 
 use super::journal::Journal;
 use super::outbox::Outbox;
+use super::output::Output;
 use super::publisher::Publisher;
 use super::{StoreError, evidence, pool_log, traces};
 use crate::cluster::Api;
@@ -31,7 +33,7 @@ pub struct Sink {
     evidence: Option<(Api, String)>,
     keep_traces: Option<PathBuf>,
     /// Where every start's trace goes, whatever its verdict.
-    trace: Option<PathBuf>,
+    trace: Option<Output>,
 }
 
 impl Sink {
@@ -65,7 +67,7 @@ impl Sink {
         })
     }
 
-    pub fn tracing_to(self, trace: Option<PathBuf>) -> Self {
+    pub fn tracing_to(self, trace: Option<Output>) -> Self {
         Self { trace, ..self }
     }
 
@@ -93,13 +95,25 @@ impl Sink {
         let write = move || {
             let mut errors = Vec::from_iter(journal.append(&result).map_err(StoreError::Append).err());
             if let Some((followed, label)) = &start {
-                errors.extend(file.and_then(|file| traces::write(&file, followed, label).err()));
+                let traced = file.map(|file| file.write_with(|out| traces::write(out, followed, label)));
+                errors.extend(traced.and_then(Result::err).map(Into::into));
                 errors.extend(folder.and_then(|folder| traces::keep(&folder, followed, label).err()));
             }
             errors
         };
         // Off the thread that follows other starts.
         spawn_blocking(write).await.unwrap_or_else(|error| vec![error.into()])
+    }
+
+    /// True while results wait in memory because the journal cannot be written.
+    pub fn is_behind(&self) -> &Arc<AtomicBool> {
+        self.journal.is_behind()
+    }
+
+    /// For the end of a command: an error says how many results the journal will lack.
+    pub async fn catch_up(&self) -> Result<(), StoreError> {
+        let journal = self.journal.clone();
+        spawn_blocking(move || journal.catch_up()).await?.map_err(StoreError::Append)
     }
 
     pub async fn save_entry(&self, entry: impl FnOnce(&str) -> Entry) {
@@ -151,7 +165,7 @@ impl Sink {
         if let Some(publisher) = &self.publisher {
             publisher.send_now(&Entry::of_pool(&publisher.cluster, reading)).await?;
         }
-        kept?.map_err(StoreError::Append)
+        kept?
     }
 }
 

@@ -1,32 +1,30 @@
 //! Writes traces to disk, and keeps a bounded folder of them.
 
+use std::io::Write;
 use std::path::Path;
 use std::{fs, io};
 
 use canary_core::record::ResultLabel;
 
-use super::StoreError;
+use super::{StoreError, whole_file};
 use crate::follow::Followed;
 
 const MAX_KEPT: usize = 100;
 const MAX_KEPT_BYTES: u64 = 256 << 20;
 const KEPT_SUFFIX: &str = ".trace.jsonl";
 
-pub fn write(path: &Path, followed: &Followed, label: &ResultLabel) -> Result<(), StoreError> {
+pub fn write(out: &mut dyn Write, followed: &Followed, label: &ResultLabel) -> io::Result<()> {
     let start = &followed.tracker.start;
-    let ended = followed.ended.unwrap_or(start.requested_at());
-    let written =
-        fs::File::create(path).and_then(|file| followed.recorder.write(io::BufWriter::new(file), start, label, ended));
-    written.map_err(|source| StoreError::Trace { path: path.into(), source })
+    followed.recorder.write(out, start, label, followed.ended.unwrap_or(start.requested_at()))
 }
 
 /// Puts the trace in `folder`, then removes our oldest traces beyond the bounds.
 pub fn keep(folder: &Path, followed: &Followed, label: &ResultLabel) -> Result<(), StoreError> {
-    let failed = |source| StoreError::Trace { path: folder.into(), source };
+    let failed = |source| StoreError::KeepTrace { folder: folder.into(), source };
     let requested = followed.tracker.start.requested_at().strftime("%Y%m%dT%H%M%SZ");
     let path = folder.join(format!("{requested}-{}{KEPT_SUFFIX}", label.id));
     fs::create_dir_all(folder).map_err(failed)?;
-    write(&path, followed, label)?;
+    whole_file::write_with(&path, |out| write(out, followed, label)).map_err(failed)?;
     tracing::info!("kept the trace in {}", path.display());
     prune(folder).map_err(failed)
 }

@@ -1,47 +1,77 @@
 //! Times real users' Spaces and records their demand. It changes none of them.
 
-mod demand;
+mod notes;
 mod pick_up;
+mod save;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use canary_core::objects::{Meta, WORKSPACE_NAME};
-use canary_core::record::demand::{self as log, Sessions};
-use canary_core::record::{self, ResultLabel, StartResult, Trigger};
-use canary_core::startup::{Change, Detected, Note, Observation, Snapshot, Start, StartDetector, Stop, Timing};
-use pick_up::Recorded;
-use tokio::sync::mpsc;
+use canary_core::record::demand::Sessions;
+use canary_core::record::{Handover, ResultLabel, StartResult, Trigger};
+use canary_core::startup::{
+    Change, Detected, Feed, Note, Observation, Snapshot, Start, StartDetector, Stop, Terms, Timing,
+};
+use jiff::Timestamp;
+use notes::{News, Notes, Unsaved};
+use save::Ended;
+use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{Api, ApiError, Observer, Query, read, sources};
 use crate::config::{Config, Scope};
 use crate::follow::{Followed, Follower, Update};
-use crate::metrics::samples::Entry;
 use crate::probe::labels;
-use crate::store::demand::DemandLog;
 use crate::store::{Sink, StoreError};
 
 /// How often a quiet watcher notes that it still looks. After a SIGKILL this much may pass for time not watched.
-const NOTE_EVERY: Duration = Duration::from_secs(60);
+const LOG_EVERY: Duration = Duration::from_secs(60);
+
+/// How often the bookmark gets the waits of the starts under way.
+const MARK_EVERY: Duration = Duration::from_secs(1);
+
+/// Allows for stamps that are cut to the second, and for a watch's lines that are still on their way.
+const MARK_MARGIN: Duration = Duration::from_secs(10);
+
+const PICK_UP_RETRY: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum WatchError {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
 
 pub struct UserWatch<'a> {
     config: &'a Config,
+    scope: &'a Scope,
+    trigger: Trigger,
     follower: Follower,
+    /// Of the starts that are followed, by their keys.
+    labels: BTreeMap<usize, ResultLabel>,
+    next_key: usize,
     detector: StartDetector,
-    recorded: Recorded,
+    handover: Handover,
     /// Spaces whose start began unseen. They are read together, once no observation waits.
     to_pick_up: Vec<Meta>,
-    next_key: usize,
+    /// What the last watcher had not saved. `None` once each is followed again or has its result.
+    inherited: Option<Vec<StartResult>>,
+    unsaved: Rc<Unsaved>,
+    seen_until: Timestamp,
     sessions: Sessions,
-    demand_log: Option<DemandLog>,
+    notes: Rc<Notes>,
 }
 
 impl<'a> UserWatch<'a> {
     /// The journal must be open already.
-    pub async fn open(api: &Api, config: &'a Config, scope: &Scope) -> Result<Self, ApiError> {
+    pub async fn open(api: &Api, config: &'a Config, scope: &'a Scope, trigger: Trigger) -> Result<Self, WatchError> {
+        let (notes, remains, bookmark) = Notes::open(&config.state.journal, api.server_now()).await?;
         let mut all = sources::surroundings(&read::warm_pools(api, &config.warm_pool).await?, None);
         let namespaces = match scope {
             Scope::AllNamespaces => &[String::new()][..],
@@ -55,71 +85,79 @@ impl<'a> UserWatch<'a> {
             );
             all.extend(sources::users_spaces(namespace, workspaces, pods));
         }
-        let (demand_log, remains) = demand::open(&config.state.journal, api.server_now()).await;
         let observer = Observer::open(api, all, Snapshot::new(config.warm_pool.rule.clone()), api.server_now()).await?;
         observer.warn_of_errors();
         tracing::info!(
             "watching Spaces in {}",
             if *scope == Scope::AllNamespaces { "every namespace".into() } else { namespaces.join(", ") }
         );
+
+        // Without a bookmark, any start that the last watcher can still have been following may be uncounted.
+        let by_the_log = || Some(remains.last_watched()?.last(Terms::default().cold_deadline));
+        let since = bookmark.as_ref().map(|bookmark| bookmark.seen_until).or_else(by_the_log);
+        let mut handover = Handover::new(since, observer.now());
+        pick_up::read_tail(&config.state.journal, &mut handover);
+        let mut inherited = bookmark.map(|bookmark| bookmark.unsaved).unwrap_or_default();
+        inherited.retain(|result| handover.take(result.clone()));
         Ok(Self {
             config,
+            scope,
+            trigger,
+            seen_until: since.unwrap_or(observer.now()),
             follower: Follower::new(observer),
-            detector: StartDetector::default(),
-            recorded: Recorded::read(&config.state.journal),
-            to_pick_up: Vec::new(),
+            labels: BTreeMap::new(),
             next_key: 0,
+            detector: StartDetector::default(),
+            handover,
+            to_pick_up: Vec::new(),
+            unsaved: Rc::new(Unsaved::new(
+                inherited.iter().map(|result| (result.id.clone(), result.clone())).collect(),
+            )),
+            inherited: Some(inherited),
             sessions: Sessions::new(BTreeSet::from_iter(namespaces).len(), remains),
-            demand_log,
+            notes: Rc::new(notes),
         })
     }
 
-    /// Until `stop`. Returns how many results could not be saved or published.
+    /// True while the demand log or the bookmark waits for the disk.
+    pub fn is_behind(&self) -> &Arc<AtomicBool> {
+        &self.notes.is_behind
+    }
+
+    /// Until `stop`. Returns how many things could not be saved or published.
     ///
-    /// `failed` hears of each of those, and of each watch that is refused.
+    /// `failed` hears of each failure, and of each watch that is refused.
     pub async fn run(
         mut self,
         sink: &Sink,
-        trigger: Trigger,
         stop: &CancellationToken,
         report: impl Fn(&StartResult),
         failed: impl Fn(),
     ) -> usize {
-        let config = self.config;
-        // Saving and publishing wait on disks and networks, so they are kept apart from the watching.
-        let (ended, mut to_save) = mpsc::unbounded_channel::<Followed>();
-        let saving = async {
-            let mut failures = 0;
-            let mut batch = Vec::new();
-            while to_save.recv_many(&mut batch, 100).await > 0 {
-                let mut errors = Vec::new();
-                for followed in batch.drain(..) {
-                    errors.extend(save(config, sink, trigger, followed, &report).await);
-                }
-                errors.extend(sink.flush().await.err());
-                for error in &errors {
-                    tracing::error!("{error}");
-                    failed();
-                }
-                failures += errors.len();
-            }
-            failures
+        let (notes, unsaved) = (self.notes.clone(), self.unsaved.clone());
+        let ((ended, to_save), (news, to_note)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let watching = async {
+            let saving = save::save_each(to_save, &unsaved, sink, report, &failed);
+            let ((), failures) = futures::join!(self.follow(stop, ended, &news, &failed), saving);
+            let lacking = sink.catch_up().await.inspect_err(|error| tracing::error!("{error}"));
+            self.note(&news, true);
+            drop(news);
+            failures + usize::from(lacking.is_err())
         };
-        let (news, to_log) = mpsc::unbounded_channel();
-        let logging = demand::write(self.demand_log.take(), to_log, &failed);
-        let ((), failures, is_logged) = futures::join!(self.follow(stop, ended, news, &failed), saving, logging);
-        failures + usize::from(!is_logged)
+        let (failures, is_noted) = futures::join!(watching, notes.write(to_note, &unsaved, sink, &failed));
+        failures + usize::from(!is_noted)
     }
 
     /// Starts that are under way at the stop are handed over too: they are the slow ones.
     async fn follow(
-        mut self,
+        &mut self,
         stop: &CancellationToken,
-        ended: mpsc::UnboundedSender<Followed>,
-        news: mpsc::UnboundedSender<Vec<log::Entry>>,
+        ended: UnboundedSender<Ended>,
+        news: &UnboundedSender<News>,
         failed: impl Fn(),
     ) {
-        let mut noted: Option<Instant> = None;
+        let (mut next_log, mut next_mark, mut next_pick_up) = (Instant::now(), Instant::now(), Instant::now());
+        let mut marked_key = 0;
         while let Some(update) = stop.run_until_cancelled(self.follower.next()).await {
             if let Some(seen) = &update.seen {
                 if matches!(seen.change, Change::Note(Note::WatchDown { denied: true, .. })) {
@@ -131,15 +169,25 @@ impl<'a> UserWatch<'a> {
             if self.follower.observer.has_backlog() {
                 continue;
             }
-            if self.sessions.has_news() || noted.is_none_or(|noted| noted.elapsed() >= NOTE_EVERY) {
-                noted = Some(Instant::now());
-                self.log(&news);
+            let now = Instant::now();
+            if self.is_behind().load(Ordering::Relaxed) {
+                self.sessions.hold(self.follower.observer.now());
+            } else if self.sessions.has_news() || now >= next_log {
+                (next_log, next_mark, marked_key) = (now + LOG_EVERY, now + MARK_EVERY, self.next_key);
+                self.note(news, true);
+            } else if marked_key != self.next_key || (now >= next_mark && !self.labels.is_empty()) {
+                (next_mark, marked_key) = (now + MARK_EVERY, self.next_key);
+                self.note(news, false);
             }
-            if !self.to_pick_up.is_empty() {
-                let picking_up = self.recorded.pick_up(&self.follower.observer, std::mem::take(&mut self.to_pick_up));
-                for start in stop.run_until_cancelled(picking_up).await.into_iter().flatten() {
-                    self.add(start, None);
-                }
+            if !self.to_pick_up.is_empty() && now >= next_pick_up {
+                let picking_up = pick_up::starts_of(&self.to_pick_up, &self.handover, &self.follower.observer);
+                let Some((starts, unread)) = stop.run_until_cancelled(picking_up).await else { break };
+                starts.into_iter().for_each(|start| self.add(start, None));
+                next_pick_up = if unread.is_empty() { now } else { Instant::now() + PICK_UP_RETRY };
+                self.to_pick_up = unread;
+            }
+            if let Some(inherited) = self.inherited.take_if(|_| self.to_pick_up.is_empty()) {
+                self.settle(inherited, &ended);
             }
         }
         self.follower.stop_all(Stop::Interrupted);
@@ -147,26 +195,59 @@ impl<'a> UserWatch<'a> {
             let update = self.follower.next().await;
             self.take(update, &ended);
         }
-        self.log(&news);
     }
 
-    fn take(&mut self, update: Update, ended: &mpsc::UnboundedSender<Followed>) {
+    fn take(&mut self, update: Update, ended: &UnboundedSender<Ended>) {
         if let Some(seen) = &update.seen {
             self.sessions.observe(seen);
         }
-        for (_, followed) in update.ended {
+        for (key, followed) in update.ended {
             self.sessions.describe(&followed.tracker.start, followed.tracker.analysis.path);
-            // The saving ends only once this sender is gone.
-            let _ = ended.send(followed);
+            let Some(label) = self.labels.remove(&key) else { continue };
+            let result = followed.result(&label);
+            let trace = (result.timing == Timing::Watch).then(|| (Arc::new(followed), label));
+            self.save(Ended { result, trace }, ended);
         }
     }
 
-    fn log(&mut self, news: &mpsc::UnboundedSender<Vec<log::Entry>>) {
-        let entries = self.sessions.take_entries(self.follower.observer.now());
-        if !entries.is_empty() {
-            // Nobody listens where no log is kept.
-            let _ = news.send(entries);
+    fn save(&self, start: Ended, ended: &UnboundedSender<Ended>) {
+        self.unsaved.borrow_mut().insert(start.result.id.clone(), start.result.clone());
+        // The saving ends only once this sender is gone.
+        let _ = ended.send(start);
+    }
+
+    /// Gives a result to each start that earlier watchers left and that cannot be followed again.
+    fn settle(&mut self, inherited: Vec<StartResult>, ended: &UnboundedSender<Ended>) {
+        let is_ours = |result: &StartResult| {
+            let is_watched = match self.scope {
+                Scope::AllNamespaces => true,
+                Scope::Namespaces(namespaces) => result.space.iter().any(|it| namespaces.contains(&it.namespace)),
+            };
+            is_watched && result.cluster == self.config.cluster
+        };
+        let mut results = self.handover.give_up(self.follower.observer.now(), is_ours);
+        for result in inherited {
+            let is_untouched = self.unsaved.borrow().get(&result.id) == Some(&result);
+            let mut settled = self.labels.values().map(|label| &label.id).chain(results.iter().map(|it| &it.id));
+            if is_untouched && !settled.any(|id| *id == result.id) {
+                results.push(result);
+            }
         }
+        results.into_iter().for_each(|result| self.save(Ended { result, trace: None }, ended));
+    }
+
+    /// Every observation so far must have been taken.
+    fn note(&mut self, news: &UnboundedSender<News>, with_demand: bool) {
+        let observer = &self.follower.observer;
+        let now = observer.now();
+        if self.to_pick_up.is_empty() && self.inherited.is_none() && observer.error_of(Feed::Workspaces).is_none() {
+            self.seen_until = self.seen_until.max(now.checked_sub(MARK_MARGIN).unwrap_or(now));
+        }
+        let under_way = self.labels.iter().filter_map(|(key, label)| Some(self.follower.get(*key)?.result(label)));
+        self.unsaved.borrow_mut().extend(under_way.map(|result| (result.id.clone(), result.interrupted())));
+        let entries = if with_demand { self.sessions.take_entries(now) } else { Vec::new() };
+        // The notes end only once this sender is gone.
+        let _ = news.send(News { entries, seen_until: self.seen_until });
     }
 
     fn look_for_a_start(&mut self, seen: &Observation) {
@@ -178,7 +259,7 @@ impl<'a> UserWatch<'a> {
         }
         match self.detector.detect(seen, &observer.snapshot) {
             Some(Detected::Began(start)) => self.add(*start, Some(seen)),
-            Some(Detected::AlreadyThere(workspace)) if !self.recorded.may_be_uncounted(&workspace) => {}
+            Some(Detected::AlreadyThere(workspace)) if !self.handover.may_be_uncounted(&workspace) => {}
             Some(Detected::AlreadyThere(workspace) | Detected::ResumedUnseen(workspace)) => {
                 self.to_pick_up.push(workspace.metadata.clone());
             }
@@ -188,32 +269,17 @@ impl<'a> UserWatch<'a> {
 
     /// `request` is the observation that began it, for its trace.
     fn add(&mut self, start: Start, request: Option<&Observation>) {
+        let Some(id) = self.handover.adopt(&start) else { return };
+        // A Space may be resumed while it waits to be picked up.
+        if self.labels.values().any(|label| label.id == id) {
+            return;
+        }
         let mut followed = Followed::new(start.promised(self.config.users.good_within));
         if let Some(seen) = request {
             followed.recorder.record(seen);
         }
+        self.labels.insert(self.next_key, ResultLabel::new(id, self.config.cluster.as_deref(), None, self.trigger));
         self.follower.add(self.next_key, followed);
         self.next_key += 1;
     }
-}
-
-async fn save(
-    config: &Config,
-    sink: &Sink,
-    trigger: Trigger,
-    followed: Followed,
-    report: impl Fn(&StartResult),
-) -> Vec<StoreError> {
-    let label = ResultLabel::new(followed.tracker.start.id(), config.cluster.as_deref(), None, trigger);
-    let result = followed.result(&label);
-    let target = config.users.good_within;
-    // CloudWatch cannot take a sample back, so it hears of an unfinished start from the watcher that picks it up.
-    if !result.is_unfinished() {
-        sink.announce(&result, |cluster| Entry::of_user(cluster, &result, record::ms(target))).await;
-    }
-    // A start that was rebuilt from stamps has no trace.
-    let trace = (result.timing == Timing::Watch).then(|| (Arc::new(followed), label));
-    let errors = sink.keep(&result, trace).await;
-    report(&result);
-    errors
 }

@@ -31,6 +31,7 @@ mod resume;
 mod serve;
 mod size;
 mod slots;
+mod stores;
 mod support;
 mod templates;
 mod topology;

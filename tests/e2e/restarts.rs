@@ -95,6 +95,45 @@ fn each_start_counts_once(command: &str) {
 }
 
 #[test]
+fn a_killed_watcher_loses_no_start() {
+    let lab = Lab::shared();
+    without_volumes(&lab);
+    write_config(&lab, &CONFIG.replace("[watch]", "[watch]\ngood_within = '1ms'"));
+    let launch = || start_watching(&lab, &mut canary(&lab, "watch --json --config canary.toml"));
+    lab.start_space(Space::new("veteran"));
+
+    let killed = launch();
+    lab.start_space(Space::new("resumed-unwatched"));
+    result_for(&lab, &killed, "resumed-unwatched");
+    lab.stop_space(NAMESPACE, "resumed-unwatched");
+    ["up-unwatched", "deleted"].into_iter().for_each(|name| begin_slow_start(&lab, name));
+    lab.wait_until("both waits to be noted", || {
+        let bookmark = std::fs::read_to_string(lab.scratch().join(".users.jsonl.bookmark")).unwrap_or_default();
+        bookmark.matches(r#""within_target":false"#).count() == 2 && !bookmark.contains("resumed-unwatched")
+    });
+    killed.signal("KILL");
+    killed.wait();
+
+    lab.open_access(NAMESPACE, "up-unwatched");
+    lab.delete("Workspace", NAMESPACE, "deleted");
+    lab.resume_space(NAMESPACE, "resumed-unwatched");
+    lab.start_space(Space::new("wholly-unwatched"));
+    ["up-unwatched", "resumed-unwatched"].into_iter().for_each(|name| _ = lab.wait_available(NAMESPACE, name));
+
+    let restarted = launch();
+    for name in ["up-unwatched", "resumed-unwatched", "wholly-unwatched"] {
+        assert_timed_by_stamps(&lab, &result_for(&lab, &restarted, name));
+    }
+    let deleted = result_for(&lab, &restarted, "deleted");
+    assert_has(&deleted, json!({"verdict": "inconclusive", "ending": "lost-sight", "within_target": false}));
+    restarted.signal("TERM");
+    assert_eq!(restarted.wait().exits(0).stdout.lines().count(), 4);
+
+    assert_eq!(stop_after_a_start(&lab, launch(), "last").len(), 1);
+    assert_eq!((journal(&lab, "users.jsonl").len(), verdicts_published(&lab)), (6, 6.0));
+}
+
+#[test]
 fn watch_records_the_starts_that_it_leaves_and_picks_them_up_again() {
     each_start_counts_once("watch");
 }

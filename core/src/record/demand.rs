@@ -41,6 +41,13 @@ pub struct Span {
     pub to: Timestamp,
 }
 
+impl Span {
+    /// Where its last `length` begins.
+    pub fn last(self, length: std::time::Duration) -> Timestamp {
+        self.to.checked_sub(length).map_or(self.from, |at| at.max(self.from))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Demand {
     /// In the order of their starts.

@@ -228,6 +228,15 @@ impl StartResult {
         self.origin == Origin::User && self.ending == Some(Ending::Interrupted)
     }
 
+    /// What a start would give if its watcher were stopped now.
+    pub fn interrupted(self) -> Self {
+        let verdict = if self.verdict == Verdict::Pending { Verdict::Inconclusive } else { self.verdict };
+        match self.ending {
+            Some(Ending::StillStarting) => Self { verdict, ending: Some(Ending::Interrupted), ..self },
+            _ => self,
+        }
+    }
+
     /// Whether it came up within this time, whatever its path; `None` if nobody can say.
     pub fn came_within(&self, target_ms: f64) -> Option<bool> {
         Wait::of(self).is_within(target_ms)

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::coverage::Coverage;
 use super::facts::{CountsAs, Outcome, ProbeFacts, ProbedSpace, StartKind, named};
 use super::period::{DAY, Period, Second, timestamp};
+use super::record_gaps::RecordCoverage;
 use super::report::{
     Burn, CauseRow, Latency, PathRow, Percentile, PhaseRow, PlanRow, Previous, ProbeId, Slo, SloStatus, SlotSource,
     Team, Users,
@@ -31,6 +32,10 @@ pub fn assemble(mut facts: ReportFacts, terms: &ReportTerms) -> Report {
         let namespace = space_of(name, probe, terms).map(|space| space.namespace.as_str());
         terms.selection.has_probe(name) && terms.selection.has_namespace(namespace)
     });
+    let records: BTreeMap<_, _> =
+        facts.records.iter().map(|(cluster, facts)| (cluster, RecordCoverage::new(cluster, facts, terms))).collect();
+    let unknown = RecordCoverage::default();
+    let record_of = |cluster: &String| records.get(cluster).unwrap_or(&unknown);
     let mut report = Report {
         schema: 1,
         generated_at: timestamp(terms.now - 1),
@@ -48,6 +53,7 @@ pub fn assemble(mut facts: ReportFacts, terms: &ReportTerms) -> Report {
         users: Vec::new(),
         teams: Vec::new(),
         plans: facts.pools.iter().map(|((cluster, pool), facts)| PlanRow::new(cluster, pool, facts, terms)).collect(),
+        record_gaps: records.values().flat_map(|record| record.gaps.iter().cloned()).collect(),
         latest: facts.latest,
         lines: facts.lines,
         notes: facts.notes,
@@ -58,7 +64,7 @@ pub fn assemble(mut facts: ReportFacts, terms: &ReportTerms) -> Report {
     for ((cluster, name), probe) in facts.probes {
         let subject = ProbeId { cluster: named(&cluster), probe: name };
         let slots = slots.get(subject.probe.as_str()).unwrap_or(&probe.due);
-        let slo = judge(subject.clone(), &probe, slots, terms);
+        let slo = judge(subject.clone(), &probe, slots, record_of(&cluster).lost_results(), terms);
         stand_ins.extend(stand_in(&slo, &probe, terms));
         report.slos.push(slo);
         manual_left_out += probe.manual_left_out;
@@ -81,7 +87,7 @@ pub fn assemble(mut facts: ReportFacts, terms: &ReportTerms) -> Report {
         });
     }
     for ((cluster, namespace), team) in facts.teams {
-        report.teams.push(Team::new(named(&cluster), namespace, team, terms.users_objective, &stand_ins));
+        report.teams.push(Team::new(named(&cluster), namespace, team, record_of(&cluster), &stand_ins, terms));
     }
     report.notes.extend(caveats(&report.slos, manual_left_out, terms));
     report
@@ -137,7 +143,7 @@ fn tally(outcomes: &[Outcome], period: Period, terms: &ReportTerms) -> GoodCount
     tally
 }
 
-fn judge(subject: ProbeId, facts: &ProbeFacts, slots: &[Second], terms: &ReportTerms) -> Slo {
+fn judge(subject: ProbeId, facts: &ProbeFacts, slots: &[Second], lost: u64, terms: &ReportTerms) -> Slo {
     let configured = terms.probe(&subject.probe);
     let objective = terms.objective_of(&subject.probe);
     let intended = facts.intended.or(configured.map(|probe| probe.path));
@@ -151,7 +157,7 @@ fn judge(subject: ProbeId, facts: &ProbeFacts, slots: &[Second], terms: &ReportT
         .and_then(|probe| probe.schedule.as_ref())
         .map_or(SlotSource::Published, |schedule| SlotSource::Schedule(schedule.to_string()));
     let schedule = of_schedule.is_some().then_some(schedule);
-    let coverage = of_schedule.unwrap_or_else(|| Coverage::of_results(outcomes, terms));
+    let coverage = of_schedule.unwrap_or_else(|| Coverage::of_results(outcomes, lost, terms));
     let covered = share(coverage.covered, coverage.expected);
     let in_period = || outcomes.iter().filter(|outcome| terms.counts(terms.period, outcome.at));
     let times = |kind| -> u64 {
@@ -159,13 +165,9 @@ fn judge(subject: ProbeId, facts: &ProbeFacts, slots: &[Second], terms: &ReportT
     };
     let [busy, paused, unmeasured] = [CountsAs::Busy, CountsAs::Paused, CountsAs::Unmeasured].map(times);
     let at_worst = share(counted.good, counted.total + busy);
-    let (status, met) = match counted.attainment() {
-        None => (SloStatus::NoData, None),
-        Some(attainment) if attainment < objective => (SloStatus::Missed, Some(false)),
-        Some(_) if covered.is_none_or(|covered| covered < terms.min_coverage) => (SloStatus::LowCoverage, None),
-        Some(_) if at_worst.is_some_and(|at_worst| at_worst < objective) => (SloStatus::LowCoverage, None),
-        Some(_) => (SloStatus::Met, Some(true)),
-    };
+    let is_covered = covered.is_some_and(|covered| covered >= terms.min_coverage)
+        && at_worst.is_none_or(|at_worst| at_worst >= objective);
+    let status = SloStatus::of(counted, objective, is_covered);
     let burn = |(name, length)| {
         let tally = tally(outcomes, Period::ending(terms.end(), length), terms);
         (name, Burn { rate: tally.burn_rate(objective), tally })
@@ -173,7 +175,7 @@ fn judge(subject: ProbeId, facts: &ProbeFacts, slots: &[Second], terms: &ReportT
     let aims_warm = intended.is_some_and(Path::is_warm);
     Slo {
         status,
-        met,
+        met: status.met(),
         objective,
         good_within_ms: facts.good_within_ms.or(configured.map(|probe| ms(probe.limits.good_within))),
         tally: counted,

@@ -69,9 +69,11 @@ impl Coverage {
         Self::of(slots.iter().copied().zip(states).filter(is_due).map(|(slot, state)| (slot, state, 1)), terms)
     }
 
-    /// Without a schedule, only the results themselves show what was tried.
-    pub fn of_results(outcomes: &[Outcome], terms: &ReportTerms) -> Self {
-        Self::of(outcomes.iter().map(|outcome| (outcome.at, SlotState::of(outcome), outcome.times.into())), terms)
+    /// Without a schedule, only the results themselves show what was tried. Any of the `lost` may have been one.
+    pub fn of_results(outcomes: &[Outcome], lost: u64, terms: &ReportTerms) -> Self {
+        let slots = outcomes.iter().map(|outcome| (outcome.at, SlotState::of(outcome), outcome.times.into()));
+        let coverage = Self::of(slots, terms);
+        Self { expected: coverage.expected.saturating_add(lost), ..coverage }
     }
 
     fn of(slots: impl Iterator<Item = (Second, SlotState, u64)>, terms: &ReportTerms) -> Self {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::GoodCount;
-use super::period::Second;
+use super::period::{Period, Second};
 use crate::record::histogram::Percentiles;
 use crate::record::{StartResult, Trigger};
 use crate::startup::{Code, Path, Phase, Verdict};
@@ -22,6 +22,8 @@ pub struct ReportFacts {
     pub teams: BTreeMap<(String, String), TeamFacts>,
     /// By cluster and pool. A plan that names no pool and has no reading is under the empty name.
     pub pools: BTreeMap<(String, String), PoolFacts>,
+    /// By cluster.
+    pub records: BTreeMap<String, RecordFacts>,
     /// The newest probes first, if they were asked for.
     pub latest: Vec<StartSummary>,
     pub lines: Option<LineCounts>,
@@ -35,6 +37,15 @@ pub enum ReportSource {
     #[default]
     Journal,
     CloudWatch,
+}
+
+/// What journals and their demand logs say of their own gaps.
+#[derive(Debug, Default)]
+pub struct RecordFacts {
+    /// When users' starts were being recorded. They may overlap.
+    pub watched: Vec<Period>,
+    /// When results could not be kept, and how many.
+    pub lost: Vec<(Period, u64)>,
 }
 
 /// What became of a journal's lines. Blank ones are not counted.

@@ -9,6 +9,7 @@ pub mod facts;
 pub mod period;
 mod plans;
 pub mod recent_teams;
+mod record_gaps;
 pub mod report;
 mod tally;
 mod teams;

@@ -12,6 +12,7 @@ pub use super::coverage::Gap;
 pub use super::facts::{LineCounts, ReportSource, StartKind, StartSummary, UserCounts};
 use super::period::Period;
 pub use super::plans::PlanRow;
+pub use super::record_gaps::RecordGap;
 use super::tally::Interval;
 pub use super::teams::{Beside, Breakdown, StartRow, Team};
 pub use super::terms::BURN_WINDOWS;
@@ -40,6 +41,7 @@ pub struct Report {
     pub users: Vec<Users>,
     pub teams: Vec<Team>,
     pub plans: Vec<PlanRow>,
+    pub record_gaps: Vec<RecordGap>,
     #[serde(skip)]
     pub latest: Vec<StartSummary>,
     pub lines: Option<LineCounts>,
@@ -62,6 +64,29 @@ pub enum SloStatus {
     LowCoverage,
     #[strum(serialize = "no data")]
     NoData,
+    #[strum(serialize = "too few")]
+    TooFew,
+}
+
+impl SloStatus {
+    /// A miss needs no more evidence than itself. `is_covered` says that what was not measured cannot hide one.
+    pub(super) fn of(count: GoodCount, objective: f64, is_covered: bool) -> Self {
+        match count.attainment() {
+            None => Self::NoData,
+            Some(attainment) if attainment < objective => Self::Missed,
+            Some(_) if !is_covered => Self::LowCoverage,
+            Some(_) if count.is_too_few_for(objective) => Self::TooFew,
+            Some(_) => Self::Met,
+        }
+    }
+
+    pub(super) fn met(self) -> Option<bool> {
+        match self {
+            Self::Met => Some(true),
+            Self::Missed => Some(false),
+            Self::LowCoverage | Self::NoData | Self::TooFew => None,
+        }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -214,11 +239,6 @@ impl Slo {
         holds(self.attainment) && !holds(self.attainment_if_busy_were_bad)
     }
 
-    /// Whether it is met on so few probes that the budget could not hold one bad one.
-    pub fn is_met_on_too_few(&self) -> bool {
-        self.status == SloStatus::Met && self.tally.is_too_few_for(self.objective)
-    }
-
     /// Whether more probes of the same cluster could well fall on the other side of the objective.
     pub fn is_unsettled(&self) -> bool {
         self.interval.is_some_and(|interval| interval.low < self.objective && self.objective < interval.high)
@@ -232,13 +252,21 @@ impl Report {
         met.any(|met| met == Some(false))
     }
 
+    /// Whether some objective holds so far, on too little to call it met.
+    pub fn has_an_open_question(&self) -> bool {
+        let statuses = self.slos.iter().map(|slo| slo.status);
+        let mut statuses = statuses.chain(self.teams.iter().filter_map(|team| team.status));
+        statuses.any(|status| matches!(status, SloStatus::TooFew | SloStatus::LowCoverage))
+    }
+
     /// Whether the canary measured too little of some probe, missed or not, or of everything.
     pub fn lacks_data(&self) -> bool {
         let is_thin = |slo: &Slo| {
             let is_covered = slo.coverage.is_some_and(|share| share >= self.min_coverage);
             slo.tally.total == 0 || !is_covered || slo.hangs_on_busy_slots()
         };
-        let judges_nothing = self.slos.is_empty() && self.teams.iter().all(|team| team.met.is_none());
+        let is_unjudged = |team: &Team| team.status.is_none_or(|status| status == SloStatus::NoData);
+        let judges_nothing = self.slos.is_empty() && self.teams.iter().all(is_unjudged);
         judges_nothing || self.slos.iter().any(is_thin)
     }
 }

@@ -55,10 +55,12 @@ impl GoodCount {
         clean_up(self.total as f64 * (1.0 - objective))
     }
 
-    /// Whether these are so few that the budget could not hold one bad one.
+    /// Whether these are so few that the budget could not hold one bad one. An objective of 1 has none to go by.
     pub fn is_too_few_for(self, objective: f64) -> bool {
-        let (always_too_few, always_enough) = (10, 100);
-        self.total < always_too_few || (self.total < always_enough && self.budget(objective) < 1.0)
+        let (always_too_few, enough_without_a_budget) = (10, 100);
+        let is_small =
+            if objective < 1.0 { self.budget(objective) < 1.0 } else { self.total < enough_without_a_budget };
+        self.total < always_too_few || is_small
     }
 
     /// 1 spends the budget exactly. An objective of 1 has no budget, so a bad probe gives it no rate.

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::ReportTerms;
 use super::facts::{ProbedSpace, StartFacts, StartKind, TeamFacts, UserCounts};
+use super::record_gaps::RecordCoverage;
+use super::report::SloStatus;
 use super::tally::Interval;
 use crate::record::histogram::Percentiles;
 use crate::startup::Code;
@@ -15,8 +18,11 @@ pub struct Team {
     pub cluster: Option<String>,
     pub namespace: String,
     pub objective: Option<f64>,
-    /// `None` without an objective, or if no start could be judged.
+    /// `None` without an objective.
+    pub status: Option<SloStatus>,
     pub met: Option<bool>,
+    /// The share of the time in which its starts were recorded, if the source says.
+    pub coverage: Option<f64>,
     pub target_ms: Option<f64>,
     pub interval: Option<Interval>,
     pub budget_left: Option<f64>,
@@ -76,8 +82,9 @@ impl Team {
         cluster: Option<String>,
         namespace: String,
         facts: TeamFacts,
-        objective: Option<f64>,
+        record: &RecordCoverage,
         stand_ins: &[StandIn],
+        terms: &ReportTerms,
     ) -> Self {
         let own = || stand_ins.iter().filter(|it| it.cluster == cluster && it.space.namespace == namespace);
         let of_template = |template: &Option<String>| own().filter(|it| it.space.template == *template).collect();
@@ -92,12 +99,16 @@ impl Team {
             None => own().filter(|_| templates.is_empty()).collect(),
         };
         let starts = Breakdown::new(&facts.starts, &probes);
-        let within = starts.counts.within;
+        let (within, objective) = (starts.counts.within, terms.users_objective);
+        let is_covered = record.share.map_or(record.gaps.is_empty(), |share| share >= terms.min_coverage);
+        let status = objective.map(|objective| SloStatus::of(within, objective, is_covered));
         Self {
             cluster,
             namespace,
             objective,
-            met: within.attainment().zip(objective).map(|(share, objective)| share >= objective),
+            status,
+            met: status.and_then(SloStatus::met),
+            coverage: record.share,
             target_ms: facts.target_ms,
             interval: within.interval(),
             budget_left: objective.and_then(|objective| within.budget_left(objective)),

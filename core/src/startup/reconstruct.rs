@@ -39,6 +39,13 @@ pub struct Collected {
     pub unreadable: Vec<Feed>,
 }
 
+impl Collected {
+    /// Whether its Deployment is that of a resume, whatever became of its pods.
+    pub fn was_resumed(&self) -> bool {
+        request_time(self, &[], Timestamp::MAX).1
+    }
+}
+
 /// `before` brings the placeholder rule and the priority classes. `now` is on the API server's clock.
 pub fn reconstruct(collected: Collected, mut before: Snapshot, now: Timestamp) -> Start {
     let pod = collected

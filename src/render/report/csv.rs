@@ -147,6 +147,10 @@ fn rows(report: &Report) -> Vec<Row> {
             slo.gaps.iter().map(|gap| row.clone().during(gap.period).with("count", gap.missing + gap.not_counted)),
         );
     }
+    rows.extend(report.record_gaps.iter().map(|gap| {
+        let row = Row::new("record-gap").text("cluster", gap.cluster.as_deref());
+        row.during(gap.period).maybe("count", gap.lost_results)
+    }));
     rows.extend(report.excluded.iter().map(|excluded| Row::new("excluded").during(*excluded)));
     rows.extend(report.notes.iter().map(|note| Row::new("note").text("message", Some(note))));
     rows
@@ -156,7 +160,9 @@ fn team_rows(team: &Team, period: Period) -> Vec<Row> {
     let row = |kind| Row::new(kind).text("cluster", team.cluster.as_deref()).text("namespace", Some(&team.namespace));
     let whole = row("team")
         .during(period)
+        .maybe("status", team.status)
         .maybe("met", team.met)
+        .maybe("coverage", team.coverage)
         .maybe("objective", team.objective)
         .maybe("target_ms", team.target_ms)
         .interval(team.interval)

@@ -12,6 +12,7 @@ use crate::render::page;
 pub fn page(report: &Report) -> String {
     let notes = format::notes(report);
     let above = [tables::latest, tables::latency, users::all, users::latency];
+    let below = [tables::causes, tables::slowest, tables::gaps, tables::record_gaps];
     let body = html! {
         header {
             h1 { (format::TITLE) }
@@ -27,7 +28,7 @@ pub fn page(report: &Report) -> String {
                 _ => (many_probes(report)),
             }
             @for table in tables::shown(report, &above) { (table.html()) }
-            @for table in tables::shown(report, &[tables::causes, tables::slowest, tables::gaps]) { (table.html()) }
+            @for table in tables::shown(report, &below) { (table.html()) }
             @if !notes.is_empty() {
                 section.card { h2 { "Notes" } ul { @for note in &notes { li { (note) } } } }
             }

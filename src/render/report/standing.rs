@@ -28,18 +28,18 @@ impl Standing {
             SloStatus::Missed => Self::Missed,
             SloStatus::NoData => Self::NoData,
             SloStatus::LowCoverage => Self::LowCoverage,
-            SloStatus::Met if slo.is_met_on_too_few() => Self::TooFew,
+            SloStatus::TooFew => Self::TooFew,
             SloStatus::Met => Self::Met,
         }
     }
 
     /// `None` without an objective.
     pub fn of_team(team: &Team) -> Option<Self> {
-        let is_too_few = team.starts.counts.within.is_too_few_for(team.objective?);
-        Some(match team.met {
-            Some(false) => Self::Missed,
-            Some(true) if !is_too_few => Self::Met,
-            Some(true) | None => Self::TooFewStarts,
+        Some(match team.status? {
+            SloStatus::Missed => Self::Missed,
+            SloStatus::LowCoverage => Self::LowCoverage,
+            SloStatus::NoData | SloStatus::TooFew => Self::TooFewStarts,
+            SloStatus::Met => Self::Met,
         })
     }
 
@@ -88,7 +88,11 @@ fn of_teams(report: &Report) -> Option<String> {
     }
     let within = report.teams.iter().map(|team| team.starts.counts).sum::<UserCounts>().within;
     let (share, starts) = (text::percent(within.attainment()?, 1), text::count(within.total as usize, "start"));
-    Some(format!("Real users: {share} of {starts} came up within the target."))
+    let gaps = match report.record_gaps.len() {
+        0 => String::new(),
+        gaps => format!(", with {} in the record", text::count(gaps, "gap")),
+    };
+    Some(format!("Real users: {share} of {starts} came up within the target{gaps}."))
 }
 
 /// As in `1 missed, 2 met`.

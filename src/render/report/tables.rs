@@ -52,6 +52,7 @@ pub fn all(report: &Report) -> Vec<TextTable> {
         causes,
         slowest,
         gaps,
+        record_gaps,
     ];
     shown(report, &tables)
 }
@@ -225,6 +226,20 @@ pub fn gaps(report: &Report) -> TextTable {
         let missing = if slo.schedule.is_some() { gap.missing.to_string() } else { NOTHING.into() };
         table.probe_row(&slo.subject, [format::period(report, gap.period), missing, gap.not_counted.to_string()]);
     }
+    table.note_rest(gaps.len());
+    table
+}
+
+pub fn record_gaps(report: &Report) -> TextTable {
+    let mut table = TextTable::by_cluster("Gaps in the record", &["When"], &["Length", "Results lost"]);
+    let mut gaps: Vec<_> = report.record_gaps.iter().collect();
+    gaps.sort_by_key(|gap| Reverse(gap.period.length()));
+    for gap in gaps.iter().take(MOST_ROWS) {
+        let lost = gap.lost_results.map_or("unknown".into(), |lost| lost.to_string());
+        let cells = [text::span_ms(gap.period.length() as f64 * 1e3), lost];
+        table.row(&gap.cluster, &format::period(report, gap.period), cells);
+    }
+    table.note(true, "Nothing was watching then, or the journal could not be written, so starts may be missing.");
     table.note_rest(gaps.len());
     table
 }

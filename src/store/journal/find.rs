@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use canary_core::record::{SCHEMA, StartResult};
+use canary_core::record::{Loss, SCHEMA, StartResult};
 use memchr::memmem;
 use serde::Deserialize;
 
@@ -21,6 +21,7 @@ pub enum LinePart {
     Damaged,
     /// A result of this later schema.
     Newer(u64),
+    Loss(Loss),
     /// A whole line of logs or the like.
     Other,
 }
@@ -32,7 +33,7 @@ pub fn parts_of(line: &[u8]) -> Vec<LinePart> {
         return Vec::new();
     }
     if !was_a_result(rest) {
-        return vec![LinePart::Other];
+        return vec![Loss::from_line(rest).map_or(LinePart::Other, LinePart::Loss)];
     }
     if let Some(result) = str::from_utf8(rest).ok().and_then(StartResult::from_line) {
         return vec![LinePart::Result(result)];
@@ -49,6 +50,16 @@ pub fn parts_of(line: &[u8]) -> Vec<LinePart> {
         parts.push(LinePart::Damaged);
     }
     parts
+}
+
+/// Whether only a journal would hold this line. A report in JSON has a `schema` too.
+pub fn is_journals(line: &[u8]) -> bool {
+    let is_results = |part: &LinePart| match part {
+        LinePart::Result(_) | LinePart::Newer(_) | LinePart::Loss(_) => true,
+        LinePart::Damaged => memmem::find(line, b"\"schema\":1,\"id\"").is_some(),
+        LinePart::Other => false,
+    };
+    parts_of(line).iter().any(is_results)
 }
 
 fn first_result(bytes: &[u8]) -> Option<(Range<usize>, LinePart)> {

@@ -5,7 +5,7 @@ mod read;
 mod seen_ids;
 mod write;
 
-pub(super) use read::next_line;
+pub(super) use find::is_journals;
 pub use read::{JournalReadError, JournalReader};
 pub use seen_ids::SeenIds;
 pub use write::{Journal, JournalError};

@@ -1,18 +1,15 @@
 //! Reads journals as people have them: piped logs, gzip and torn lines.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 use std::path::Path;
 
-use canary_core::record::{SCHEMA, StartResult};
+use canary_core::record::{Loss, SCHEMA, StartResult};
 use canary_core::text;
 use flate2::read::MultiGzDecoder;
 
 use super::find::{LinePart, parts_of};
-
-/// Of a longer line only the start is read, so that a file without newlines cannot use up the memory.
-const LONGEST_LINE: u64 = 2 << 20;
-const BUFFER_BYTES: usize = 64 << 10;
+use crate::store::lines::Lines;
 
 #[derive(Debug, thiserror::Error)]
 pub enum JournalReadError {
@@ -44,6 +41,8 @@ pub struct SkippedLines {
 #[derive(Default)]
 pub struct JournalReader {
     pub skipped: SkippedLines,
+    /// What the journals say that they lack, each once.
+    pub losses: Vec<Loss>,
 }
 
 impl JournalReader {
@@ -67,20 +66,21 @@ impl JournalReader {
         input: impl Read,
         mut take: impl FnMut(StartResult) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut input = BufReader::with_capacity(BUFFER_BYTES, decompressed(name, input)?);
-        let mut bytes = Vec::new();
+        let mut lines = Lines::new(decompressed(name, input)?);
         for line in 1.. {
-            let is_last = match next_line(&mut input, &mut bytes) {
-                Ok(()) => bytes.is_empty(),
+            let is_last = match lines.advance() {
+                Ok(has_more) => !has_more,
                 Err(problem) if problem.kind() == io::ErrorKind::UnexpectedEof => {
                     self.skipped.cut_short.push(name.into());
                     true
                 }
                 Err(problem) => return Err(unreadable(name, problem).into()),
             };
-            for part in parts_of(&bytes) {
+            for part in parts_of(lines.line()) {
                 match part {
                     LinePart::Result(result) => take(result)?,
+                    LinePart::Loss(loss) if self.losses.contains(&loss) => {}
+                    LinePart::Loss(loss) => self.losses.push(loss),
                     LinePart::Other => self.skipped.other += 1,
                     LinePart::Damaged => {
                         self.skipped.damaged += 1;
@@ -99,7 +99,7 @@ impl JournalReader {
     }
 
     pub fn may_have_lost_results(&self) -> bool {
-        self.skipped.damaged > 0 || !self.skipped.cut_short.is_empty()
+        self.skipped.damaged > 0 || !self.skipped.cut_short.is_empty() || !self.losses.is_empty()
     }
 
     /// Sentences that say what was skipped, with the `duplicates` that the caller left out.
@@ -120,6 +120,10 @@ impl JournalReader {
             notes.push(format!("Skipped {}.", kinds.join(", ")));
         }
         notes.extend(cut_short.iter().map(|name| format!("{name} is cut short, and was read as far as it goes.")));
+        notes.extend(self.losses.iter().map(|Loss { lost_results, from, to, .. }| {
+            let results = text::count(*lost_results as usize, "result");
+            format!("The journal could not be written from {from:.0} to {to:.0}, and lacks {results}.")
+        }));
         notes
     }
 }
@@ -140,19 +144,10 @@ fn decompressed<'a>(name: &str, mut input: impl Read + 'a) -> Result<Box<dyn Rea
     }
 }
 
-/// Leaves `line` empty at the end of the input. After an error it holds what came before that.
-pub fn next_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<()> {
-    line.clear();
-    let length = input.by_ref().take(LONGEST_LINE).read_until(b'\n', line)?;
-    if length as u64 == LONGEST_LINE && !line.ends_with(b"\n") {
-        input.skip_until(b'\n')?;
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::lines::LONGEST_LINE;
 
     #[test]
     fn an_endless_line_costs_only_itself() {

@@ -58,17 +58,19 @@ fn line(cluster: &str, at: &str, good: bool) -> String {
 #[test]
 fn the_exit_code_tells_met_from_missed_from_unknown() {
     let desk = Desk::new();
-    desk.write("j", line("a", "2026-11-03T10:00:01Z", true) + &line("a", "2026-11-03T11:00:01Z", false));
+    let ten_good = String::from_iter((0..10).map(|minute| line("a", &format!("2026-11-03T10:0{minute}:01Z"), true)));
+    desk.write("j", ten_good + &line("a", "2026-11-03T11:00:01Z", false));
     desk.write("c.toml", "[[probe]]\npath = 'coexist'\nschedule = '@hourly'\nobjective = 0.5");
     for (args, code, met) in [
         ("--month 2026-11", 1, json!(false)),
         ("--month 2026-11 --objective 50%", 0, json!(true)),
-        ("--month 2026-11 --exclude 2026-11-03T11:00..2026-11-03T12:00", 0, json!(true)),
+        ("--month 2026-11 --exclude 2026-11-03T11:00..2026-11-03T12:00", 3, json!(null)),
+        ("--month 2026-11 --exclude 2026-11-03T11:00..2026-11-03T12:00 --objective 0.9", 0, json!(true)),
         ("--month 2026-11 -c c.toml", 3, json!(null)),
-        ("--month 2026-11 -c c.toml --objective 0.9", 3, json!(false)),
+        ("--month 2026-11 -c c.toml --objective 0.95", 3, json!(false)),
         ("--month 2026-11 -c c.toml --min-coverage 0", 0, json!(true)),
         ("--from 2026-11-03T10:00 --to 2026-11-03T12:00 -c c.toml", 0, json!(true)),
-        ("--since 1h --to 2026-11-03T12:00 --time-zone Europe/Paris", 0, json!(true)),
+        ("--since 1h --to 2026-11-03T12:00 --time-zone Europe/Paris --objective 0.9", 0, json!(true)),
         ("--month 2026-10", 3, json!(null)),
     ] {
         let output = desk.report(&format!("--journal j --format json {args}"));

@@ -40,7 +40,7 @@ fn a_teams_slow_starts_miss_its_objective_in_both_sources_and_no_route_names_its
             let teams = pick(&teams, "namespace objective met count within probe probe_attainment");
             assert_eq!(json!(teams), json!([[NAMESPACE, 0.9, false, 1, 0, "theirs", 1.0]]), "{source} {args}");
         }
-        assert_eq!(report(&format!("{source} --probe theirs")).exits(0).result()["teams"], json!([]));
+        assert_eq!(report(&format!("{source} --probe theirs")).exits(3).result()["teams"], json!([]));
         let elsewhere = report(&format!("{source} -n elsewhere")).exits(3).result();
         assert_eq!([&elsewhere["teams"], &elsewhere["slos"]], [&json!([]); 2]);
     }

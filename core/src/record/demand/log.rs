@@ -162,6 +162,10 @@ pub struct Remains {
 }
 
 impl Remains {
+    pub fn last_watched(&self) -> Option<Span> {
+        self.spans.last_key_value().map(|(&from, &to)| Span { from, to })
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = Entry> {
         let spans = self.spans.iter().map(|(&from, &to)| Entry::Watched(Span { from, to }));
         spans.chain(self.running.values().cloned().map(Entry::Session))

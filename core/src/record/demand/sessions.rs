@@ -15,6 +15,9 @@ const STOP_AND_RESUME: i64 = 2;
 /// How long a pod waits for its Workspace to be listed, and a session that has ended for its start to be handed over.
 const STRAGGLERS: SignedDuration = SignedDuration::from_mins(5);
 
+/// Some days of a full disk in a large cluster.
+pub(super) const MOST_HELD: usize = 20_000;
+
 /// Namespace and name.
 type Name = (String, String);
 
@@ -36,6 +39,8 @@ pub struct Sessions {
     early_pods: BTreeMap<Name, (Timestamp, Resources)>,
     just_ended: Vec<Logged>,
     unsaved: BTreeMap<SessionKey, Logged>,
+    /// When the entries were last taken.
+    taken_at: Timestamp,
 }
 
 impl Sessions {
@@ -50,6 +55,7 @@ impl Sessions {
             early_pods: BTreeMap::new(),
             just_ended: Vec::new(),
             unsaved: BTreeMap::new(),
+            taken_at: Timestamp::MIN,
         };
         for logged in remains.running.into_values() {
             // The line that ended it was lost.
@@ -102,11 +108,26 @@ impl Sessions {
 
     /// What the log lacks, with how far we have watched. Every observation up to `now` must have been handed over.
     pub fn take_entries(&mut self, now: Timestamp) -> Vec<Entry> {
-        self.early_pods.retain(|_, (seen, _)| now.duration_since(*seen) < STRAGGLERS);
-        self.just_ended.retain(|logged| logged.ended_at.is_some_and(|ended| now.duration_since(ended) < STRAGGLERS));
+        self.drop_stragglers(now);
+        self.taken_at = now;
         // The spans come last, so that a write that is cut short never shows a time as watched and quiet.
         let sessions = std::mem::take(&mut self.unsaved).into_values().map(Entry::Session);
         sessions.chain(self.watched.take_changes(now).map(Entry::Watched)).collect()
+    }
+
+    /// In place of taking the entries, while the log cannot be written. Past a bound, the sessions that the log has
+    /// never heard of and that are over are dropped, and their time counts as not watched.
+    pub fn hold(&mut self, now: Timestamp) {
+        self.drop_stragglers(now);
+        if self.unsaved.len() > MOST_HELD + self.running.len() {
+            self.unsaved.retain(|_, logged| logged.ended_at.is_none() || logged.started_at <= self.taken_at);
+            self.watched.forget(self.taken_at);
+        }
+    }
+
+    fn drop_stragglers(&mut self, now: Timestamp) {
+        self.early_pods.retain(|_, (seen, _)| now.duration_since(*seen) < STRAGGLERS);
+        self.just_ended.retain(|logged| logged.ended_at.is_some_and(|ended| now.duration_since(ended) < STRAGGLERS));
     }
 
     fn take_workspace(&mut self, workspace: &Workspace, seen: &Observation) {

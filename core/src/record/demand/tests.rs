@@ -209,6 +209,29 @@ fn no_time_is_watched_while_one_of_several_namespaces_is_not() {
 }
 
 #[test]
+fn sessions_wait_for_the_disk_within_a_bound_and_what_is_dropped_was_not_watched() {
+    let after_holding = |sessions: i64| {
+        let mut watcher = Watcher::new(100, &[]).see(101, space("bb", 1, 101)).save(110);
+        let mut workspace = space("a", 1, 120);
+        for generation in 1..=2 * sessions {
+            workspace.metadata.generation = Some(generation);
+            let object = workspace.clone().into();
+            let change = if generation % 2 == 1 { Change::Added(object) } else { Change::Deleted(object) };
+            watcher.sessions.observe(&Observation::new(at(120), change));
+        }
+        watcher.sessions.observe(&Observation::new(at(125), Change::Modified(space("bb", 2, 125).into())));
+        watcher.sessions.hold(at(130));
+        let times = watcher.save(140).save(150).times();
+        (times[0].as_array().unwrap().len(), times[0][0].clone(), times[1].clone())
+    };
+    assert_eq!(after_holding(3), (4, json!([101, 125, true]), json!([[100, 150]])));
+    assert_eq!(
+        after_holding(sessions::MOST_HELD as i64),
+        (1, json!([101, 125, true]), json!([[100, 110], [140, 150]]))
+    );
+}
+
+#[test]
 fn the_log_keeps_over_a_year_and_no_more() {
     let mut watcher = Watcher::new(0, &[]);
     for day in 0..500 {

@@ -60,6 +60,14 @@ impl Watched {
         std::mem::take(&mut self.unsaved).into_iter().map(|(from, to)| Span { from, to })
     }
 
+    /// Gives up the time since the changes were last taken.
+    pub fn forget(&mut self, taken_at: Timestamp) {
+        self.take_back(taken_at);
+        self.unsaved.retain(|from, _| *from <= taken_at);
+        self.unsaved.values_mut().for_each(|to| *to = taken_at.min(*to));
+        self.needs_new_span = true;
+    }
+
     fn extend(&mut self, now: Timestamp) {
         if self.up.len() < self.watches {
             return;

@@ -1,0 +1,86 @@
+//! Where a journal's one watcher has got to, so that the next can go on from there even after a SIGKILL.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use canary_core::record::StartResult;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::line_file::open_lock;
+use super::{StoreError, beside, whole_file};
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Bookmark {
+    format: u32,
+    /// Every start that was seen to begin before this is in the journal or in `unsaved`.
+    pub seen_until: Timestamp,
+    /// One that is still under way stands here as it would if the watcher were stopped now.
+    pub unsaved: Vec<StartResult>,
+}
+
+pub(super) fn path_beside(journal: &Path) -> PathBuf {
+    beside::hidden(journal, "bookmark")
+}
+
+impl Bookmark {
+    pub fn new(seen_until: Timestamp, unsaved: Vec<StartResult>) -> Self {
+        Self { format: FORMAT, seen_until, unsaved }
+    }
+
+    /// `None` before the journal's first watcher.
+    pub fn read(journal: &Path) -> Option<Self> {
+        let path = path_beside(journal);
+        let bookmark = serde_json::from_slice::<Self>(&fs::read(&path).ok()?);
+        bookmark.inspect_err(|error| tracing::warn!("cannot read {}: {error}", path.display())).ok()
+    }
+
+    pub fn write(&self, journal: &Path) -> Result<(), StoreError> {
+        let path = path_beside(journal);
+        whole_file::write_with(&path, |out| Ok(serde_json::to_writer(out, self)?))
+            .map_err(|source| StoreError::Bookmark { path, source })
+    }
+}
+
+/// Makes this process the journal's one watcher, until the file is dropped or the process dies.
+///
+/// `None` if no lock can be had there, as on a file system without them.
+pub fn lock(journal: &Path) -> Result<Option<File>, StoreError> {
+    let taken = open_lock(&beside::hidden(journal, "watcher"))
+        .map_err(TryLockError::Error)
+        .and_then(|lock| lock.try_lock().map(|()| lock));
+    let unguarded = |error: io::Error| tracing::warn!("cannot keep other watchers off {}: {error}", journal.display());
+    match taken {
+        Ok(lock) => Ok(Some(lock)),
+        Err(TryLockError::WouldBlock) => Err(StoreError::SecondWatcher(journal.into())),
+        Err(TryLockError::Error(error)) => {
+            unguarded(error);
+            Ok(None)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{assert_keeps, fixture};
+
+    #[test]
+    fn format_1_opens_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = folder.path().join("journal.jsonl");
+        let stored = fs::read_to_string(fixture("formats/bookmark-1.json")).unwrap();
+        fs::write(path_beside(&journal), &stored).unwrap();
+        let bookmark = Bookmark::read(&journal).unwrap();
+        assert!(bookmark.unsaved[0].is_unfinished());
+
+        bookmark.write(&journal).unwrap();
+        let [written, stored] = [fs::read_to_string(path_beside(&journal)).unwrap(), stored]
+            .map(|text| serde_json::from_str::<serde_json::Value>(&text).unwrap());
+        assert_eq!(written["seen_until"], stored["seen_until"]);
+        assert_keeps(&written["unsaved"][0].to_string(), &stored["unsaved"][0].to_string());
+    }
+}
