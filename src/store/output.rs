@@ -41,7 +41,7 @@ impl Content {
 
 #[derive(Debug, thiserror::Error)]
 pub enum OutputFileError {
-    #[error("{} would overwrite {}, which is {kind}: name another file", content.flag(), path.display())]
+    #[error("{} would overwrite {}, which is {kind} and not a {content}: name another file", content.flag(), path.display())]
     OtherKind { content: Content, path: PathBuf, kind: FileKind },
     #[error("{} would overwrite {}, which has another use: name another file", content.flag(), path.display())]
     InUse { content: Content, path: PathBuf },

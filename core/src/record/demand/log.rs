@@ -130,6 +130,10 @@ impl Assembler {
             already_running: logged.already_running,
         };
         match self.sessions.get_mut(place) {
+            // A watcher of other namespaces ended it, and a later one found it still running.
+            Some(earlier) if session.already_running && earlier.started_at < session.started_at => {
+                earlier.ended_at = session.ended_at;
+            }
             Some(earlier) => *earlier = session,
             None => self.sessions.push(session),
         }

@@ -188,6 +188,16 @@ fn a_restart_goes_on_with_the_sessions_that_still_run() {
 }
 
 #[test]
+fn a_watcher_of_other_namespaces_in_between_costs_a_session_neither_its_start_nor_its_length() {
+    let watcher = Watcher::new(100, &[])
+        .see(101, space("a", 1, 101))
+        .restart(200, &[])
+        .restart(300, &[space("a", 1, 101)])
+        .see(310, space("a", 2, 310));
+    assert_eq!(watcher.times()[0], json!([[101, 310, true]]));
+}
+
+#[test]
 fn no_time_is_watched_while_one_of_several_namespaces_is_not() {
     let note = |up: bool, namespace: &str, listed_from| {
         let (feed, namespace) = (Feed::Workspaces, Some(namespace.into()));
