@@ -5,6 +5,7 @@ use std::str::FromStr;
 use croner::Cron;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug)]
 pub struct Schedule {
@@ -13,7 +14,25 @@ pub struct Schedule {
     zone: TimeZone,
 }
 
+/// As a scheduled probe's result holds it, so that a report can miss the results that should have followed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct StoredSchedule {
+    pub cron: String,
+    pub time_zone: String,
+}
+
+impl StoredSchedule {
+    pub fn parse(&self) -> Option<Schedule> {
+        Schedule::parse(&self.cron, TimeZone::get(&self.time_zone).ok()?).ok()
+    }
+}
+
 impl Schedule {
+    /// `None` in a zone that has no name.
+    pub fn stored(&self) -> Option<StoredSchedule> {
+        Some(StoredSchedule { cron: self.text.clone(), time_zone: self.zone.iana_name()?.into() })
+    }
+
     pub fn parse(text: &str, zone: TimeZone) -> Result<Self, String> {
         let refuse = |why: &str| {
             format!("`{text}` is not a schedule: {why}. Write five fields, as in \"*/10 * * * *\", or @hourly")

@@ -158,7 +158,10 @@ impl<'a> Run<'a> {
     /// For one more result of this run.
     pub fn label(&self) -> ResultLabel {
         let probe = Some(self.probe.name.as_str()).filter(|_| self.action == Action::Probe);
-        ResultLabel::new(store::new_id(), self.context.config.cluster.as_deref(), probe, self.context.trigger)
+        let Context { config, trigger, .. } = self.context;
+        let schedule = self.probe.schedule.as_ref().filter(|_| trigger == Trigger::Scheduled);
+        let label = ResultLabel::new(store::new_id(), config.cluster.as_deref(), probe, trigger);
+        ResultLabel { schedule: schedule.and_then(|schedule| schedule.stored()), ..label }
     }
 
     /// Removes what was created, and only then lets the next run have its turn. Returns whether all is gone.

@@ -8,6 +8,9 @@ use canary_core::slo::facts::{CountsAs, LatencyPoint, Outcome, ProbeFacts, Probe
 use canary_core::startup::{Code, Path, Verdict};
 use jiff::Timestamp;
 
+/// Each costs a pass over the period's minutes.
+const MOST_SCHEDULES: usize = 20;
+
 /// One probe's results of one trigger.
 #[derive(Default)]
 pub struct ProbeSeries {
@@ -34,6 +37,7 @@ impl ProbeSeries {
             self.facts.good_within_ms = result.good_within_ms.map(|ms| ms as f64);
         }
         self.add_space(result, terms);
+        self.add_schedule(result);
         if terms.counts(terms.previous, at) {
             self.previous_latencies.record(result);
         }
@@ -49,6 +53,15 @@ impl ProbeSeries {
             self.facts.found_no_warm_node += 1;
         } else if counts_as.good().is_some() {
             self.add_measured(result);
+        }
+    }
+
+    fn add_schedule(&mut self, result: &StartResult) {
+        let (Some(schedule), began) = (&result.schedule, result.started_at.as_second()) else { return };
+        if let Some((first, last)) = self.facts.schedules.get_mut(schedule) {
+            (*first, *last) = (began.min(*first), began.max(*last));
+        } else if self.facts.schedules.len() < MOST_SCHEDULES {
+            self.facts.schedules.insert(schedule.clone(), (began, began));
         }
     }
 

@@ -111,6 +111,16 @@ fn without_a_schedule_only_uncounted_results_lower_coverage() {
     assert_eq!((skipping.tally.total, skipping.coverage, skipping.met), (1, Some(0.5), None));
 }
 
+#[test]
+fn the_schedule_in_its_results_shows_a_canary_that_stopped_without_any_config() {
+    let on = |cron: &'static str| move |slot| result(slot, json!({"schedule": {"cron": cron, "time_zone": "UTC"}}));
+    let stopped = slo((12..112).map(on("*/10 * * * *")), &terms());
+    assert_eq!((stopped.status, stopped.covered, stopped.expected), (SloStatus::LowCoverage, 100, 132));
+    let hourly_until_noon = (0..72).step_by(6).map(on("@hourly"));
+    let changed = slo(hourly_until_noon.chain((72..144).map(on("*/10 * * * *"))), &terms());
+    assert_eq!((changed.covered, changed.expected), (84, 84));
+}
+
 pub fn held(slot: i64, codes: &[&str]) -> Value {
     let causes: Vec<_> = codes.iter().map(|code| json!({"code": code, "message": "", "fix": ""})).collect();
     let good = codes.contains(&"pool-full").then_some(false);

@@ -51,6 +51,7 @@ fn probes_take_turns_show_over_http_and_a_sigterm_ends_one_cleanly() {
     serving.signal("TERM");
     let results = json_lines(&serving.wait().exits(0).stdout);
     assert_has(&results[2], json!({"probe": "second", "verdict": "inconclusive", "trigger": "scheduled"}));
+    assert_has(&results[2]["schedule"], json!({"cron": "* * * * *", "time_zone": "UTC"}));
     assert_eq!(
         lab.cloudwatch()
             .values("ProbeVerdict", &[("Cluster", "lab"), ("Probe", "second"), ("Verdict", "inconclusive")]),

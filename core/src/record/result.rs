@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::Wait;
 use crate::objects::Resources;
+use crate::schedule::StoredSchedule;
 use crate::startup::{
     Analysis, Cause, Code, Ending, Launch, Limits, NodeFacts, Origin, Path, Phase, Start, Timing, Verdict,
 };
@@ -32,6 +33,8 @@ pub struct ResultLabel {
     pub cluster: Option<String>,
     pub probe: Option<String>,
     pub trigger: Trigger,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<StoredSchedule>,
     /// The gates that could not look, and why.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub unchecked: BTreeMap<Code, String>,
@@ -65,6 +68,8 @@ pub struct StartResult {
     pub latency_ms: Option<f64>,
     #[serde(default)]
     pub trigger: Trigger,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<StoredSchedule>,
     pub template: Option<String>,
     pub good_within_ms: Option<u64>,
     pub deadline_ms: Option<u64>,
@@ -196,6 +201,7 @@ impl StartResult {
             target_ms: None,
             latency_ms: None,
             trigger: label.trigger,
+            schedule: label.schedule.clone(),
             template: None,
             good_within_ms: whole_ms(limits.good_within),
             deadline_ms: whole_ms(limits.deadline),

@@ -18,6 +18,7 @@ use super::trend::Trend;
 use super::{GoodCount, Report, ReportFacts, ReportTerms};
 use crate::record::histogram::{Percentiles, supports};
 use crate::record::{Trigger, ms};
+use crate::schedule::{Schedule, StoredSchedule};
 use crate::startup::{Limits, Path};
 use crate::text;
 
@@ -59,11 +60,16 @@ pub fn assemble(mut facts: ReportFacts, terms: &ReportTerms) -> Report {
         notes: facts.notes,
     };
     let slots = slots_by_probe(terms);
+    let mut stored_slots = BTreeMap::new();
     let mut manual_left_out = 0;
     let mut stand_ins = Vec::new();
     for ((cluster, name), probe) in facts.probes {
         let subject = ProbeId { cluster: named(&cluster), probe: name };
-        let slots = slots.get(subject.probe.as_str()).unwrap_or(&probe.due);
+        let slots = match slots.get(subject.probe.as_str()) {
+            Some(configured) => configured,
+            None if probe.schedules.is_empty() => &probe.due,
+            None => &slots_of_results(&probe, &mut stored_slots, terms),
+        };
         let slo = judge(subject.clone(), &probe, slots, record_of(&cluster).lost_results(), terms);
         stand_ins.extend(stand_in(&slo, &probe, terms));
         report.slos.push(slo);
@@ -128,9 +134,31 @@ fn add_silent_probes(facts: &mut ReportFacts, terms: &ReportTerms) {
 }
 
 fn slots_by_probe(terms: &ReportTerms) -> BTreeMap<&str, Vec<Second>> {
-    let (from, until) = (timestamp(terms.period.from), timestamp(terms.end()));
     let scheduled = terms.probes.iter().filter_map(|probe| Some((probe.name.as_str(), probe.schedule.as_ref()?)));
-    scheduled.map(|(name, schedule)| (name, schedule.slots(from, until).map(|at| at.as_second()).collect())).collect()
+    scheduled.map(|(name, schedule)| (name, slots_in_period(schedule, terms))).collect()
+}
+
+fn slots_in_period(schedule: &Schedule, terms: &ReportTerms) -> Vec<Second> {
+    schedule.slots(timestamp(terms.period.from), timestamp(terms.end())).map(|at| at.as_second()).collect()
+}
+
+/// Each schedule holds from its first result until the next schedule's, and the last until the period's end. `known`
+/// spares probes that share a schedule the work.
+fn slots_of_results(
+    facts: &ProbeFacts,
+    known: &mut BTreeMap<StoredSchedule, Vec<Second>>,
+    terms: &ReportTerms,
+) -> Vec<Second> {
+    let mut due = BTreeSet::new();
+    for (schedule, &(first, last)) in &facts.schedules {
+        let in_period = || schedule.parse().map(|schedule| slots_in_period(&schedule, terms)).unwrap_or_default();
+        let slots = known.entry(schedule.clone()).or_insert_with(in_period);
+        let later = facts.schedules.values().filter(|(_, its_last)| *its_last > last);
+        let until = later.map(|&(its_first, _)| its_first.max(last + 1)).min().unwrap_or(Second::MAX);
+        let own_first = slots.partition_point(|slot| *slot <= first).saturating_sub(1);
+        due.extend(slots.iter().skip(own_first).take_while(|slot| **slot < until).filter(|_| first < terms.period.to));
+    }
+    due.into_iter().collect()
 }
 
 fn tally(outcomes: &[Outcome], period: Period, terms: &ReportTerms) -> GoodCount {
@@ -153,9 +181,9 @@ fn judge(subject: ProbeId, facts: &ProbeFacts, slots: &[Second], lost: u64, term
     let limits = configured.map_or(Limits::default_for(intended.unwrap_or(Path::Cold)), |probe| probe.limits);
     let patience = limits.deadline.as_secs() as Second + SLACK;
     let of_schedule = Some(Coverage::of_schedule(slots, outcomes, patience, terms)).filter(|slots| slots.expected > 0);
-    let schedule = configured
-        .and_then(|probe| probe.schedule.as_ref())
-        .map_or(SlotSource::Published, |schedule| SlotSource::Schedule(schedule.to_string()));
+    let stored = || facts.schedules.iter().max_by_key(|(_, (_, last))| last).map(|(schedule, _)| schedule.cron.clone());
+    let schedule = configured.and_then(|probe| probe.schedule.as_ref()).map(ToString::to_string).or_else(stored);
+    let schedule = schedule.map_or(SlotSource::Published, SlotSource::Schedule);
     let schedule = of_schedule.is_some().then_some(schedule);
     let coverage = of_schedule.unwrap_or_else(|| Coverage::of_results(outcomes, lost, terms));
     let covered = share(coverage.covered, coverage.expected);

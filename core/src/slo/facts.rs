@@ -9,6 +9,7 @@ use super::GoodCount;
 use super::period::{Period, Second};
 use crate::record::histogram::Percentiles;
 use crate::record::{StartResult, Trigger};
+use crate::schedule::StoredSchedule;
 use crate::startup::{Code, Path, Phase, Verdict};
 
 /// Keys hold a cluster's name, which is empty for results that name none.
@@ -72,6 +73,8 @@ pub struct ProbeFacts {
     pub has_resumed: bool,
     /// Oldest first, over all of [`ReportTerms::reach`](super::ReportTerms::reach).
     pub outcomes: Vec<Outcome>,
+    /// Those that its results name, each with when the first and the last of those results began.
+    pub schedules: BTreeMap<StoredSchedule, (Second, Second)>,
     /// This and all that follows is of the period alone.
     pub points: Vec<LatencyPoint>,
     /// The slots that the canary itself said were due, which stand in for a schedule that is not known.
