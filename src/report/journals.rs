@@ -108,6 +108,7 @@ impl<'a> JournalFacts<'a> {
             results: self.collector.results,
             duplicates: self.collector.duplicates,
             damaged: self.reader.skipped.damaged,
+            too_new: self.reader.skipped.too_new,
             other: self.reader.skipped.other,
         };
         let mut facts = self.collector.finish();

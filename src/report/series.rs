@@ -79,13 +79,13 @@ impl ProbeSeries {
     }
 
     fn add_causes(&mut self, result: &StartResult) {
-        for cause in result.stored_causes() {
-            let total = self.facts.causes.entry(cause.code).or_default();
+        for cause in &result.causes {
+            let total = self.facts.causes.entry(cause.code.to_string()).or_default();
             total.count += 1;
             if total.last_at < Some(result.started_at) {
                 total.last_at = Some(result.started_at);
-                total.message = cause.message;
-                total.fix = cause.fix;
+                total.message.clone_from(&cause.message);
+                total.fix.clone_from(&cause.fix);
             }
         }
     }
@@ -130,11 +130,11 @@ pub fn keep_top(
         id: result.id.clone(),
         started_at: result.started_at,
         path: result.path,
-        verdict: result.known_verdict(),
+        verdict: result.verdict,
         latency_ms: result.latency_ms,
         elapsed_ms: result.waited_ms(),
         longest_phase: result.phases.iter().max_by(|a, b| a.ms.total_cmp(&b.ms)).map(|phase| phase.name),
-        cause: result.stored_causes().into_iter().next().map(|cause| cause.code),
+        cause: result.causes.first().map(|cause| cause.code.to_string()),
     };
     list.insert(place, summary);
     list.truncate(limit);

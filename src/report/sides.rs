@@ -17,6 +17,8 @@ pub enum SidesError {
     Journal(#[from] JournalReadError),
     #[error("no line of {} is a result: name a journal, as `run --journal` writes one", .0.display())]
     NoResult(PathBuf),
+    #[error("{0} is a result too new for this version, and may be the one that matters. Upgrade spaces-canary")]
+    TooNew(String),
     #[error("no probe is named {name}: the journals have {known}")]
     NoSuchProbe { name: String, known: String },
 }
@@ -86,6 +88,9 @@ impl Side {
             }
             Ok::<_, JournalReadError>(())
         })?;
+        if let Some(first) = reader.skipped.first_too_new {
+            return Err(SidesError::TooNew(first));
+        }
         let notes = reader.notes(0);
         if !has_result && !notes.is_empty() {
             return Err(SidesError::NoResult(path.into()));

@@ -233,7 +233,7 @@ fn a_messy_journal_is_read_and_what_was_skipped_is_counted() {
     let zipped = zipped.finish().unwrap();
     for bytes in [&messy[..], &zipped, &zipped[..zipped.len() - 4]] {
         let report = read(bytes, &terms()).unwrap();
-        assert_eq!(report.lines, Some(LineCounts { results: 5, duplicates: 1, damaged: 3, other: 3 }));
+        assert_eq!(report.lines, Some(LineCounts { results: 5, duplicates: 1, damaged: 3, too_new: 0, other: 3 }));
         assert_eq!(report.slos[0].tally.total, 5);
         assert!(report.notes[0].contains("3 damaged lines (the first is line 9 of test)"), "{:?}", report.notes);
     }
@@ -245,6 +245,14 @@ fn a_newer_schema_is_refused_whatever_its_shape() {
         let refusal = read(lines([good(0), newer]).as_bytes(), &terms()).unwrap_err().to_string();
         assert!(refusal.contains("line 2") && refusal.contains("schema 2"), "{refusal}");
     }
+}
+
+#[test]
+fn a_result_with_a_later_releases_word_is_named_and_leaves_nothing_met() {
+    let newer = result(100, json!({"verdict": "failed", "causes": [{"code": "gremlins"}]}));
+    let report = report((0..100).map(good).chain([newer]), &terms());
+    assert_eq!((report.lines.unwrap().too_new, report.slos[0].met, report.has_an_open_question()), (1, None, true));
+    assert!(report.notes[0].contains("too new for this version (the first is line 101"), "{:?}", report.notes);
 }
 
 #[test]

@@ -12,5 +12,4 @@ mod wait;
 pub use handover::Handover;
 pub use loss::Loss;
 pub use result::{ResultLabel, SCHEMA, StartResult, Trigger, ms};
-pub use stored::StoredCause;
 pub use wait::Wait;

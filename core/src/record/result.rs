@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::Wait;
 use crate::objects::Resources;
@@ -48,7 +47,7 @@ impl ResultLabel {
     }
 }
 
-/// Read a stored one with [`StartResult::from_line`], which also takes what a later release wrote.
+/// Read a stored one with [`StartResult::from_line`], which also checks it.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct StartResult {
     pub schema: u32,
@@ -108,9 +107,6 @@ pub struct StartResult {
     /// Why the canary could not start the probe.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// The keys of a stored result whose values this release could not read, as they were stored.
-    #[serde(skip)]
-    pub unreadable: BTreeMap<String, Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -225,7 +221,6 @@ impl StartResult {
             unchecked_gates: label.unchecked.keys().copied().collect(),
             unchecked_because: label.unchecked.clone(),
             error: None,
-            unreadable: BTreeMap::new(),
         }
     }
 

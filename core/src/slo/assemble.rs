@@ -95,6 +95,10 @@ pub fn assemble(mut facts: ReportFacts, terms: &ReportTerms) -> Report {
     for ((cluster, namespace), team) in facts.teams {
         report.teams.push(Team::new(named(&cluster), namespace, team, record_of(&cluster), &stand_ins, terms));
     }
+    // A later release's words are mostly for what went wrong.
+    if report.lines.is_some_and(|lines| lines.too_new > 0) {
+        report.call_nothing_met();
+    }
     report.notes.extend(caveats(&report.slos, manual_left_out, terms));
     report
 }

@@ -56,6 +56,8 @@ pub struct LineCounts {
     pub duplicates: u64,
     /// Began as a result but could not be read.
     pub damaged: u64,
+    /// Results with a later release's words.
+    pub too_new: u64,
     /// Logs and the like.
     pub other: u64,
 }
@@ -186,7 +188,7 @@ pub struct StartSummary {
     pub id: String,
     pub started_at: Timestamp,
     pub path: Path,
-    pub verdict: Option<Verdict>,
+    pub verdict: Verdict,
     pub latency_ms: Option<f64>,
     pub elapsed_ms: f64,
     pub longest_phase: Option<Phase>,

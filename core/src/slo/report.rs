@@ -252,6 +252,15 @@ impl Report {
         met.any(|met| met == Some(false))
     }
 
+    pub(super) fn call_nothing_met(&mut self) {
+        for slo in self.slos.iter_mut().filter(|slo| slo.status == SloStatus::Met) {
+            (slo.status, slo.met) = (SloStatus::LowCoverage, None);
+        }
+        for team in self.teams.iter_mut().filter(|team| team.status == Some(SloStatus::Met)) {
+            (team.status, team.met) = (Some(SloStatus::LowCoverage), None);
+        }
+    }
+
     /// Whether some objective holds so far, on too little to call it met.
     pub fn has_an_open_question(&self) -> bool {
         let statuses = self.slos.iter().map(|slo| slo.status);

@@ -87,7 +87,9 @@ impl Code {
 pub struct Cause {
     pub code: Code,
     /// The evidence.
+    #[serde(default)]
     pub message: String,
+    #[serde(default)]
     pub fix: String,
 }
 

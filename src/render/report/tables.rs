@@ -207,7 +207,7 @@ fn starts(title: &'static str, starts: &[StartSummary], report: &Report) -> Text
         let cells = [
             format::time(report, start.started_at),
             start.path.to_string(),
-            start.verdict.map_or(NOTHING.into(), |verdict| verdict.to_string()),
+            start.verdict.to_string(),
             start.longest_phase.map_or(NOTHING.into(), |phase| phase.to_string()),
             start.cause.as_deref().map_or(NOTHING.into(), text::quote),
             took,

@@ -11,7 +11,7 @@ use crate::report::tests::{good, held, report, result, terms};
 const HOSTILE: &str = "=cmd()|<script>alert(1)</script>\n\x1b[2J\"[a](b)";
 
 fn hostile() -> Report {
-    let cause = json!({"code": HOSTILE, "message": HOSTILE, "fix": HOSTILE});
+    let cause = json!({"code": "queue-full", "message": HOSTILE, "fix": HOSTILE});
     let space = json!({"namespace": HOSTILE, "name": HOSTILE});
     let user = json!({"cluster": HOSTILE, "origin": "user", "probe": null, "space": space, "template": HOSTILE});
     report([result(0, json!({"cluster": HOSTILE, "probe": HOSTILE, "causes": [cause]})), result(1, user)], &terms())

@@ -21,6 +21,8 @@ pub enum LinePart {
     Damaged,
     /// A result of this later schema.
     Newer(u64),
+    /// A result of our schema, with a later release's word in it.
+    TooNew,
     Loss(Loss),
     /// A whole line of logs or the like.
     Other,
@@ -55,7 +57,7 @@ pub fn parts_of(line: &[u8]) -> Vec<LinePart> {
 /// Whether only a journal would hold this line. A report in JSON has a `schema` too.
 pub fn is_journals(line: &[u8]) -> bool {
     let is_results = |part: &LinePart| match part {
-        LinePart::Result(_) | LinePart::Newer(_) | LinePart::Loss(_) => true,
+        LinePart::Result(_) | LinePart::Newer(_) | LinePart::TooNew | LinePart::Loss(_) => true,
         LinePart::Damaged => memmem::find(line, b"\"schema\":1,\"id\"").is_some(),
         LinePart::Other => false,
     };
@@ -81,8 +83,9 @@ fn leading_result(bytes: &[u8]) -> Option<(usize, LinePart)> {
     if schema > SCHEMA.into() {
         return Some((length, LinePart::Newer(schema)));
     }
-    let result = StartResult::from_line(str::from_utf8(&bytes[..length]).ok()?)?;
-    Some((length, LinePart::Result(result)))
+    let text = str::from_utf8(&bytes[..length]).ok()?;
+    let too_new = || StartResult::is_too_new(text).then_some(LinePart::TooNew);
+    Some((length, StartResult::from_line(text).map(LinePart::Result).or_else(too_new)?))
 }
 
 fn was_a_result(bytes: &[u8]) -> bool {

@@ -31,6 +31,9 @@ pub struct SkippedLines {
     pub damaged: u64,
     /// As in "line 9 of journal.jsonl".
     pub first_damaged: Option<String>,
+    /// Results with a later release's words.
+    pub too_new: u64,
+    pub first_too_new: Option<String>,
     /// Logs and the like.
     pub other: u64,
     /// The gzip files that stopped before their trailer.
@@ -86,6 +89,10 @@ impl JournalReader {
                         self.skipped.damaged += 1;
                         self.skipped.first_damaged.get_or_insert_with(|| format!("line {line} of {name}"));
                     }
+                    LinePart::TooNew => {
+                        self.skipped.too_new += 1;
+                        self.skipped.first_too_new.get_or_insert_with(|| format!("line {line} of {name}"));
+                    }
                     LinePart::Newer(schema) => {
                         return Err(JournalReadError::NewerSchema { name: name.into(), line, schema }.into());
                     }
@@ -99,12 +106,12 @@ impl JournalReader {
     }
 
     pub fn may_have_lost_results(&self) -> bool {
-        self.skipped.damaged > 0 || !self.skipped.cut_short.is_empty() || !self.losses.is_empty()
+        self.skipped.damaged + self.skipped.too_new > 0 || !self.skipped.cut_short.is_empty() || !self.losses.is_empty()
     }
 
     /// Sentences that say what was skipped, with the `duplicates` that the caller left out.
     pub fn notes(&self, duplicates: u64) -> Vec<String> {
-        let SkippedLines { damaged, first_damaged, other, cut_short } = &self.skipped;
+        let SkippedLines { damaged, first_damaged, too_new, first_too_new, other, cut_short } = &self.skipped;
         let mut kinds = Vec::new();
         if let Some(first) = first_damaged {
             kinds.push(format!("{} (the first is {first})", text::count(*damaged as usize, "damaged line")));
@@ -119,6 +126,10 @@ impl JournalReader {
         if !kinds.is_empty() {
             notes.push(format!("Skipped {}.", kinds.join(", ")));
         }
+        notes.extend(first_too_new.iter().map(|first| {
+            let results = text::count(*too_new as usize, "result");
+            format!("Skipped {results} too new for this version (the first is {first}). Upgrade spaces-canary.")
+        }));
         notes.extend(cut_short.iter().map(|name| format!("{name} is cut short, and was read as far as it goes.")));
         notes.extend(self.losses.iter().map(|Loss { lost_results, from, to, .. }| {
             let results = text::count(*lost_results as usize, "result");

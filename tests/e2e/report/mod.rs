@@ -97,7 +97,7 @@ fn files_and_stdin_make_one_report_of_many_clusters() {
     };
     assert_eq!(counts(&run("--expect-cluster c")), json!([["a", 1, 1], ["b", 0, 1], ["c", 0, 0]]));
     assert_eq!(counts(&run("--cluster b")), json!([["b", 0, 1]]));
-    assert_eq!(run("")["lines"], json!({"results": 2, "duplicates": 1, "damaged": 0, "other": 1}));
+    assert_eq!(run("")["lines"], json!({"results": 2, "duplicates": 1, "damaged": 0, "too_new": 0, "other": 1}));
 }
 
 #[test]
