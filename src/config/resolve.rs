@@ -149,7 +149,6 @@ pub(super) fn guide<T>(env: Env, name: &str, parse: fn(&str) -> Result<T, String
 
 fn state_folder(env: Env) -> PathBuf {
     let set = |name| env(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let base =
-        set("XDG_STATE_HOME").or_else(|| Some(set("HOME")?.join(".local/state"))).or_else(|| set("LOCALAPPDATA"));
+    let base = set("XDG_STATE_HOME").or_else(|| Some(set("HOME")?.join(".local/state")));
     base.unwrap_or_else(std::env::temp_dir).join("spaces-canary")
 }
