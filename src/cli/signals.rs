@@ -53,6 +53,8 @@ pub fn on_signal(work: Work) -> Result<CancellationToken, Failure> {
     Ok(stop)
 }
 
+/// By hand, since tokio replaces an inherited SIG_IGN without telling, and `sigaction` needs `unsafe`.
+///
 /// Linux lists the ignored signals, with SIGHUP in the lowest bit. Elsewhere the sign is what `nohup` does besides:
 /// it leaves no output on a terminal.
 fn is_under_nohup() -> bool {

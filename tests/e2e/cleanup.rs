@@ -64,7 +64,9 @@ fn a_signal_ends_the_probe_and_removes_it_but_not_a_users_space() {
 fn closing_the_terminal_removes_the_probe_and_keeps_its_result() {
     let lab = Lab::shared();
     lab.hold(Hold::Readiness);
-    let line = format!("exec '{BINARY}' run -n {NAMESPACE} --template {TEMPLATE} --journal journal.jsonl");
+    let run = format!("'{BINARY}' run -n {NAMESPACE} --template {TEMPLATE} --journal journal.jsonl");
+    // The tests themselves may be under nohup.
+    let line = format!("exec env --default-signal=HUP {run}");
     let mut script = lab.command("script");
     let terminal = script.env("TERM", "xterm").args(["--quiet", "--command", &line, "/dev/null"]).start();
     lab.wait_held(Hold::Readiness);
