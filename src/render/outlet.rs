@@ -1,4 +1,6 @@
 //! A stream that a thread of its own writes, so that a reader who stalls holds up nothing else.
+//!
+//! Not `tracing-appender`: it hides a failed write, which must give exit code 3, and waits only a second for a pager.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Write};
