@@ -1,4 +1,6 @@
 //! A five-field schedule that means what it means to a Kubernetes CronJob.
+//!
+//! The service's scheduler has the same parser, but freezes a zone's offset and needs both day fields to match.
 
 use std::str::FromStr;
 

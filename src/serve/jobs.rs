@@ -1,7 +1,6 @@
 //! What the service does and when: jobs that each have a schedule, and the probes that they queue.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use canary_core::record::StartResult;
@@ -12,9 +11,9 @@ use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 use tokio_cron_scheduler::{JobScheduler, JobSchedulerError};
 
-use super::due_queue::DueQueue;
 use super::http::AppState;
 use super::slots::{self, Slot};
+use super::turns::Turns;
 use crate::config::Probe;
 use crate::probe::run::Context;
 use crate::probe::{Prober, cleanup};
@@ -66,12 +65,11 @@ pub struct Jobs<'a> {
     state: &'a AppState,
     /// The probes that have a schedule.
     probes: &'a [&'a Probe],
-    due: RefCell<DueQueue>,
+    /// The probes for which we have claimed a slot, and that have not begun.
+    turns: RefCell<Turns>,
     is_due: Notify,
     /// The slots before this are claimed, by us or by another process.
     claimed_until: Cell<Timestamp>,
-    /// The probes for which we have claimed a slot, and that have not begun.
-    ours_to_run: RefCell<BTreeSet<String>>,
     unrecorded: RefCell<Vec<Slot>>,
     /// Also wakes the outbox's job between its ticks.
     outbox_ticks: watch::Sender<Timestamp>,
@@ -88,10 +86,9 @@ impl<'a> Jobs<'a> {
             sink,
             state,
             probes,
-            due: RefCell::default(),
+            turns: RefCell::default(),
             is_due: Notify::new(),
             claimed_until: Cell::new(Timestamp::now()),
-            ours_to_run: RefCell::default(),
             unrecorded: RefCell::default(),
             outbox_ticks: watch::Sender::new(Timestamp::now()),
             needs_sweep: Cell::new(!probes.is_empty()),
@@ -150,13 +147,17 @@ impl<'a> Jobs<'a> {
         let due = slots::due(config, from..now);
         // Another process's too: if it takes them all, Prometheus hears of no result and must say so.
         due.iter().for_each(|slot| self.state.prometheus.record_due(&slot.probe));
-        let ours = slots::claim(api, config, due).await;
-        self.ours_to_run.borrow_mut().extend(ours.iter().map(|slot| slot.probe.clone()));
+        let ours = slots::claim(api, config, due.clone()).await;
+        for slot in due.iter().filter(|slot| !ours.contains(slot)) {
+            tracing::info!(probe = slot.probe, "another process has this slot");
+            // We will not hear what its probe leaves.
+            self.needs_sweep.set(true);
+        }
+        self.turns.borrow_mut().add(&ours);
         if !ours.is_empty() {
             self.unrecorded.borrow_mut().extend(ours);
             self.outbox_ticks.send_replace(now);
         }
-        self.due.borrow_mut().tick(self.probes.iter().filter_map(|probe| probe.schedule.as_ref()), now);
         self.is_due.notify_one();
     }
 
@@ -208,18 +209,12 @@ impl<'a> Jobs<'a> {
     async fn probe_in_turn(&self, report: impl Fn(&StartResult)) {
         let stop = self.prober.context.stop;
         while !stop.is_cancelled() {
-            let next = self.due.borrow_mut().take();
-            let Some(probe) = next.and_then(|index| self.probes.get(index)) else {
+            let next = self.turns.borrow_mut().take();
+            let Some(probe) = next.and_then(|name| self.probes.iter().find(|probe| probe.name == name)) else {
                 self.state.health.promise("probe", GRACE);
                 let _ = timeout(GRACE / 2, stop.run_until_cancelled(self.is_due.notified())).await;
                 continue;
             };
-            if !self.ours_to_run.borrow_mut().remove(&probe.name) {
-                tracing::info!(probe = probe.name, "another process has this slot");
-                // We will not hear what its probe leaves.
-                self.needs_sweep.set(true);
-                continue;
-            }
             self.state.health.promise("probe", self.prober.longest(probe) + GRACE);
             let saved = |result: &StartResult| {
                 self.state.prometheus.record_probe(result);

@@ -2,8 +2,8 @@
 
 #[cfg(test)]
 mod alarm_tests;
-mod due_queue;
 pub mod http;
 pub mod jobs;
 pub mod page;
 pub mod slots;
+mod turns;

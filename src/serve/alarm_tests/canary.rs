@@ -16,8 +16,8 @@ use super::cases::{Case, Fault, Outcome, Pool};
 use crate::config::{Config, Connection};
 use crate::metrics::pace::Paces;
 use crate::metrics::samples::{Entry, Metric};
-use crate::serve::due_queue::DueQueue;
 use crate::serve::slots;
+use crate::serve::turns::Turns;
 use crate::testing::from_json;
 
 pub const CLUSTER: &str = "lab";
@@ -104,13 +104,14 @@ impl Canary<'_> {
     }
 
     fn serve(&mut self, minutes: impl Iterator<Item = Timestamp>) {
-        let (mut due, mut free_at) = (DueQueue::default(), Timestamp::MIN);
+        let (mut turns, mut free_at) = (Turns::default(), Timestamp::MIN);
         for minute in minutes {
             let now = minute + SignedDuration::from_secs(1);
-            due.tick(self.config.probes.iter().filter_map(|probe| probe.schedule.as_ref()), now);
+            turns.add(&slots::due(&self.config, minute..now));
             self.record_slots(minute..now, now);
             while is_by_end_of(free_at, minute)
-                && let Some(index) = due.take()
+                && let Some(name) = turns.take()
+                && let Some(index) = self.config.probes.iter().position(|probe| probe.name == name)
             {
                 free_at = self.probe(index, now.max(free_at));
             }
