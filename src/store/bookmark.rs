@@ -1,7 +1,6 @@
 //! Where a journal's one watcher has got to, so that the next can go on from there even after a SIGKILL.
 
 use std::fs::{self, File, TryLockError};
-use std::io;
 use std::path::{Path, PathBuf};
 
 use canary_core::record::StartResult;
@@ -22,7 +21,7 @@ pub struct Bookmark {
     pub unsaved: Vec<StartResult>,
 }
 
-pub(super) fn path_beside(journal: &Path) -> PathBuf {
+pub fn path_beside(journal: &Path) -> PathBuf {
     beside::hidden(journal, "bookmark")
 }
 
@@ -32,14 +31,12 @@ impl Bookmark {
     }
 
     /// `None` before the journal's first watcher.
-    pub fn read(journal: &Path) -> Option<Self> {
-        let path = path_beside(journal);
-        let bookmark = serde_json::from_slice::<Self>(&fs::read(&path).ok()?);
+    pub fn read(path: &Path) -> Option<Self> {
+        let bookmark = serde_json::from_slice::<Self>(&fs::read(path).ok()?);
         bookmark.inspect_err(|error| tracing::warn!("cannot read {}: {error}", path.display())).ok()
     }
 
-    pub fn write(&self, journal: &Path) -> Result<(), StoreError> {
-        let path = path_beside(journal);
+    pub fn write(&self, path: PathBuf) -> Result<(), StoreError> {
         whole_file::write_with(&path, |out| Ok(serde_json::to_writer(out, self)?))
             .map_err(|source| StoreError::Bookmark { path, source })
     }
@@ -52,12 +49,11 @@ pub fn lock(journal: &Path) -> Result<Option<File>, StoreError> {
     let taken = open_lock(&beside::hidden(journal, "watcher"))
         .map_err(TryLockError::Error)
         .and_then(|lock| lock.try_lock().map(|()| lock));
-    let unguarded = |error: io::Error| tracing::warn!("cannot keep other watchers off {}: {error}", journal.display());
     match taken {
         Ok(lock) => Ok(Some(lock)),
         Err(TryLockError::WouldBlock) => Err(StoreError::SecondWatcher(journal.into())),
         Err(TryLockError::Error(error)) => {
-            unguarded(error);
+            tracing::warn!("cannot keep other watchers off {}: {error}", journal.display());
             Ok(None)
         }
     }
@@ -71,14 +67,13 @@ mod tests {
     #[test]
     fn format_1_opens_whole() {
         let folder = tempfile::tempdir().unwrap();
-        let journal = folder.path().join("journal.jsonl");
+        let path = folder.path().join("bookmark");
         let stored = fs::read_to_string(fixture("formats/bookmark-1.json")).unwrap();
-        fs::write(path_beside(&journal), &stored).unwrap();
-        let bookmark = Bookmark::read(&journal).unwrap();
+        let bookmark = Bookmark::read(&fixture("formats/bookmark-1.json")).unwrap();
         assert!(bookmark.unsaved[0].is_unfinished());
 
-        bookmark.write(&journal).unwrap();
-        let [written, stored] = [fs::read_to_string(path_beside(&journal)).unwrap(), stored]
+        bookmark.write(path.clone()).unwrap();
+        let [written, stored] = [fs::read_to_string(path).unwrap(), stored]
             .map(|text| serde_json::from_str::<serde_json::Value>(&text).unwrap());
         assert_eq!(written["seen_until"], stored["seen_until"]);
         assert_keeps(&written["unsaved"][0].to_string(), &stored["unsaved"][0].to_string());

@@ -35,7 +35,7 @@ pub struct News {
 
 #[derive(Default)]
 pub struct Notes {
-    /// With the journal that it lies beside. Starts are still timed where no log can be kept.
+    /// With the bookmark's path. Starts are still timed where no log can be kept.
     log: Option<(DemandLog, PathBuf)>,
     pub is_behind: Arc<AtomicBool>,
     _lock: Option<File>,
@@ -53,10 +53,11 @@ impl Notes {
                 );
                 return Ok(Default::default());
             }
-            let (notes, bookmark) =
-                (Self { _lock: bookmark::lock(&journal)?, ..Self::default() }, Bookmark::read(&journal));
+            let notes = Self { _lock: bookmark::lock(&journal)?, ..Self::default() };
+            let path = bookmark::path_beside(&journal);
+            let bookmark = Bookmark::read(&path);
             Ok(match DemandLog::open(&journal, now) {
-                Ok((log, remains)) => (Self { log: Some((log, journal)), ..notes }, remains, bookmark),
+                Ok((log, remains)) => (Self { log: Some((log, path)), ..notes }, remains, bookmark),
                 Err(error) => {
                     tracing::warn!("{error}. Demand is not recorded, so `size` will lack this time");
                     (notes, Remains::default(), None)
@@ -78,7 +79,7 @@ impl Notes {
         let mut compacted = Instant::now();
         loop {
             let is_last = timeout(RETRY, news.recv_many(&mut batch, 1_000)).await == Ok(0);
-            let Some((log, journal)) = &self.log else {
+            let Some((log, bookmark_path)) = &self.log else {
                 batch.clear();
                 if is_last { return true } else { continue }
             };
@@ -88,9 +89,9 @@ impl Notes {
             }
             if let Some(until) = seen_until.filter(|_| !sink.is_behind().load(Ordering::Relaxed)) {
                 let bookmark = Bookmark::new(until, unsaved.borrow().values().cloned().collect());
-                let (log, journal, lines) = (log.clone(), journal.clone(), entries.clone());
+                let (log, path, lines) = (log.clone(), bookmark_path.clone(), entries.clone());
                 let write = move || {
-                    bookmark.write(&journal)?;
+                    bookmark.write(path)?;
                     if lines.is_empty() { Ok(()) } else { log.append(&lines) }
                 };
                 match off_thread(write).await {
