@@ -8,6 +8,9 @@ use canary_core::slo::facts::{CountsAs, LatencyPoint, Outcome, ProbeFacts, Probe
 use canary_core::startup::{Code, Path, Verdict};
 use jiff::Timestamp;
 
+/// Each costs a pass over the period's minutes.
+const MOST_SCHEDULES: usize = 20;
+
 /// One probe's results of one trigger.
 #[derive(Default)]
 pub struct ProbeSeries {
@@ -34,6 +37,7 @@ impl ProbeSeries {
             self.facts.good_within_ms = result.good_within_ms.map(|ms| ms as f64);
         }
         self.add_space(result, terms);
+        self.add_schedule(result);
         if terms.counts(terms.previous, at) {
             self.previous_latencies.record(result);
         }
@@ -52,6 +56,15 @@ impl ProbeSeries {
         }
     }
 
+    fn add_schedule(&mut self, result: &StartResult) {
+        let (Some(schedule), began) = (&result.schedule, result.started_at.as_second()) else { return };
+        if let Some((first, last)) = self.facts.schedules.get_mut(schedule) {
+            (*first, *last) = (began.min(*first), began.max(*last));
+        } else if self.facts.schedules.len() < MOST_SCHEDULES {
+            self.facts.schedules.insert(schedule.clone(), (began, began));
+        }
+    }
+
     fn add_space(&mut self, result: &StartResult, terms: &ReportTerms) {
         let Some(space) = &result.space else { return };
         let at = result.counted_at().as_second();
@@ -66,13 +79,13 @@ impl ProbeSeries {
     }
 
     fn add_causes(&mut self, result: &StartResult) {
-        for cause in result.stored_causes() {
-            let total = self.facts.causes.entry(cause.code).or_default();
+        for cause in &result.causes {
+            let total = self.facts.causes.entry(cause.code.to_string()).or_default();
             total.count += 1;
             if total.last_at < Some(result.started_at) {
                 total.last_at = Some(result.started_at);
-                total.message = cause.message;
-                total.fix = cause.fix;
+                total.message.clone_from(&cause.message);
+                total.fix.clone_from(&cause.fix);
             }
         }
     }
@@ -117,11 +130,11 @@ pub fn keep_top(
         id: result.id.clone(),
         started_at: result.started_at,
         path: result.path,
-        verdict: result.known_verdict(),
+        verdict: result.verdict,
         latency_ms: result.latency_ms,
         elapsed_ms: result.waited_ms(),
         longest_phase: result.phases.iter().max_by(|a, b| a.ms.total_cmp(&b.ms)).map(|phase| phase.name),
-        cause: result.stored_causes().into_iter().next().map(|cause| cause.code),
+        cause: result.causes.first().map(|cause| cause.code.to_string()),
     };
     list.insert(place, summary);
     list.truncate(limit);

@@ -106,9 +106,19 @@ fn thin_coverage_can_miss_an_objective_but_never_meet_it() {
 
 #[test]
 fn without_a_schedule_only_uncounted_results_lower_coverage() {
-    assert_eq!(slo([good(7)], &terms()).met, Some(true));
+    assert_eq!(slo((0..100).map(good), &terms()).met, Some(true));
     let skipping = slo([good(7), result(8, json!({"verdict": "skipped"}))], &terms());
     assert_eq!((skipping.tally.total, skipping.coverage, skipping.met), (1, Some(0.5), None));
+}
+
+#[test]
+fn the_schedule_in_its_results_shows_a_canary_that_stopped_without_any_config() {
+    let on = |cron: &'static str| move |slot| result(slot, json!({"schedule": {"cron": cron, "time_zone": "UTC"}}));
+    let stopped = slo((12..112).map(on("*/10 * * * *")), &terms());
+    assert_eq!((stopped.status, stopped.covered, stopped.expected), (SloStatus::LowCoverage, 100, 132));
+    let hourly_until_noon = (0..72).step_by(6).map(on("@hourly"));
+    let changed = slo(hourly_until_noon.chain((72..144).map(on("*/10 * * * *"))), &terms());
+    assert_eq!((changed.covered, changed.expected), (84, 84));
 }
 
 pub fn held(slot: i64, codes: &[&str]) -> Value {
@@ -223,7 +233,7 @@ fn a_messy_journal_is_read_and_what_was_skipped_is_counted() {
     let zipped = zipped.finish().unwrap();
     for bytes in [&messy[..], &zipped, &zipped[..zipped.len() - 4]] {
         let report = read(bytes, &terms()).unwrap();
-        assert_eq!(report.lines, Some(LineCounts { results: 5, duplicates: 1, damaged: 3, other: 3 }));
+        assert_eq!(report.lines, Some(LineCounts { results: 5, duplicates: 1, damaged: 3, too_new: 0, other: 3 }));
         assert_eq!(report.slos[0].tally.total, 5);
         assert!(report.notes[0].contains("3 damaged lines (the first is line 9 of test)"), "{:?}", report.notes);
     }
@@ -238,9 +248,40 @@ fn a_newer_schema_is_refused_whatever_its_shape() {
 }
 
 #[test]
+fn a_result_with_a_later_releases_word_is_named_and_leaves_nothing_met() {
+    let newer = result(100, json!({"verdict": "failed", "causes": [{"code": "gremlins"}]}));
+    let report = report((0..100).map(good).chain([newer]), &terms());
+    assert_eq!((report.lines.unwrap().too_new, report.slos[0].met, report.has_an_open_question()), (1, None, true));
+    assert!(report.notes[0].contains("too new for this version (the first is line 101"), "{:?}", report.notes);
+}
+
+#[test]
 fn names_that_never_repeat_are_refused() {
     let many = lines((0..5_001).map(|n| result(0, json!({"id": n.to_string(), "probe": n.to_string()}))));
     assert!(matches!(read(many.as_bytes(), &terms()), Err(GatherError::TooManyProbes)));
+}
+
+#[test]
+fn no_objective_is_met_until_its_budget_could_hold_one_bad_probe() {
+    let status = |objective, probes: i64| {
+        let results = (0..probes).map(|n| result(0, json!({"id": n.to_string()})));
+        let report = report(results, &ReportTerms { objective: Some(objective), ..terms() });
+        (report.slos[0].status, report.slos[0].met, report.has_an_open_question())
+    };
+    for (objective, enough) in [(0.5, 10), (0.95, 20), (0.99, 100), (0.999, 1_000), (1.0, 100)] {
+        assert_eq!(status(objective, enough - 1), (SloStatus::TooFew, None, true), "{objective}");
+        assert_eq!(status(objective, enough), (SloStatus::Met, Some(true), false), "{objective}");
+    }
+}
+
+#[test]
+fn results_that_the_journal_says_it_lost_are_a_gap_and_lower_coverage() {
+    let loss =
+        json!({"lost_results": 25, "cluster": "prod", "from": timestamp(START + 60), "to": timestamp(START + 99)});
+    let report = report((0..100).map(good).chain([loss.clone(), loss]), &terms());
+    assert_eq!((report.slos[0].status, report.slos[0].coverage), (SloStatus::LowCoverage, Some(0.8)));
+    let gaps = report.record_gaps.iter().map(|gap| (gap.period.length(), gap.lost_results));
+    assert_eq!(Vec::from_iter(gaps), [(40, Some(25))]);
 }
 
 #[test]

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::Wait;
 use crate::objects::Resources;
+use crate::schedule::StoredSchedule;
 use crate::startup::{
     Analysis, Cause, Code, Ending, Launch, Limits, NodeFacts, Origin, Path, Phase, Start, Timing, Verdict,
 };
@@ -32,6 +32,8 @@ pub struct ResultLabel {
     pub cluster: Option<String>,
     pub probe: Option<String>,
     pub trigger: Trigger,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<StoredSchedule>,
     /// The gates that could not look, and why.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub unchecked: BTreeMap<Code, String>,
@@ -50,7 +52,7 @@ impl ResultLabel {
     }
 }
 
-/// Read a stored one with [`StartResult::from_line`], which also takes what a later release wrote.
+/// Read a stored one with [`StartResult::from_line`], which also checks it.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct StartResult {
     pub schema: u32,
@@ -70,6 +72,8 @@ pub struct StartResult {
     pub latency_ms: Option<f64>,
     #[serde(default)]
     pub trigger: Trigger,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<StoredSchedule>,
     pub template: Option<String>,
     pub good_within_ms: Option<u64>,
     pub deadline_ms: Option<u64>,
@@ -114,9 +118,6 @@ pub struct StartResult {
     /// Why the canary could not start the probe.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// The keys of a stored result whose values this release could not read, as they were stored.
-    #[serde(skip)]
-    pub unreadable: BTreeMap<String, Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -209,6 +210,7 @@ impl StartResult {
             target_ms: None,
             latency_ms: None,
             trigger: label.trigger,
+            schedule: label.schedule.clone(),
             template: None,
             good_within_ms: whole_ms(limits.good_within),
             deadline_ms: whole_ms(limits.deadline),
@@ -235,7 +237,6 @@ impl StartResult {
             unchecked_gates: label.unchecked.keys().copied().collect(),
             unchecked_because: label.unchecked.clone(),
             error: None,
-            unreadable: BTreeMap::new(),
         }
     }
 
@@ -247,6 +248,15 @@ impl StartResult {
     /// A user's start that a watcher left when it stopped. A later result of the same `id` replaces it.
     pub fn is_unfinished(&self) -> bool {
         self.origin == Origin::User && self.ending == Some(Ending::Interrupted)
+    }
+
+    /// What a start would give if its watcher were stopped now.
+    pub fn interrupted(self) -> Self {
+        let verdict = if self.verdict == Verdict::Pending { Verdict::Inconclusive } else { self.verdict };
+        match self.ending {
+            Some(Ending::StillStarting) => Self { verdict, ending: Some(Ending::Interrupted), ..self },
+            _ => self,
+        }
     }
 
     /// Whether it came up within this time, whatever its path; `None` if nobody can say.

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::coverage::Coverage;
 use super::facts::{CountsAs, Outcome, ProbeFacts, ProbedSpace, StartKind, named};
 use super::period::{DAY, Period, Second, timestamp};
+use super::record_gaps::RecordCoverage;
 use super::report::{
     Burn, CauseRow, Latency, PathRow, Percentile, PhaseRow, PlanRow, Previous, ProbeId, Slo, SloStatus, SlotSource,
     Team, Users,
@@ -17,6 +18,7 @@ use super::trend::Trend;
 use super::{GoodCount, Report, ReportFacts, ReportTerms};
 use crate::record::histogram::{Percentiles, supports};
 use crate::record::{Trigger, ms};
+use crate::schedule::{Schedule, StoredSchedule};
 use crate::startup::{Limits, Path};
 use crate::text;
 
@@ -31,6 +33,10 @@ pub fn assemble(mut facts: ReportFacts, terms: &ReportTerms) -> Report {
         let namespace = space_of(name, probe, terms).map(|space| space.namespace.as_str());
         terms.selection.has_probe(name) && terms.selection.has_namespace(namespace)
     });
+    let records: BTreeMap<_, _> =
+        facts.records.iter().map(|(cluster, facts)| (cluster, RecordCoverage::new(cluster, facts, terms))).collect();
+    let unknown = RecordCoverage::default();
+    let record_of = |cluster: &String| records.get(cluster).unwrap_or(&unknown);
     let mut report = Report {
         schema: 1,
         generated_at: timestamp(terms.now - 1),
@@ -48,17 +54,23 @@ pub fn assemble(mut facts: ReportFacts, terms: &ReportTerms) -> Report {
         users: Vec::new(),
         teams: Vec::new(),
         plans: facts.pools.iter().map(|((cluster, pool), facts)| PlanRow::new(cluster, pool, facts, terms)).collect(),
+        record_gaps: records.values().flat_map(|record| record.gaps.iter().cloned()).collect(),
         latest: facts.latest,
         lines: facts.lines,
         notes: facts.notes,
     };
     let slots = slots_by_probe(terms);
+    let mut stored_slots = BTreeMap::new();
     let mut manual_left_out = 0;
     let mut stand_ins = Vec::new();
     for ((cluster, name), probe) in facts.probes {
         let subject = ProbeId { cluster: named(&cluster), probe: name };
-        let slots = slots.get(subject.probe.as_str()).unwrap_or(&probe.due);
-        let slo = judge(subject.clone(), &probe, slots, terms);
+        let slots = match slots.get(subject.probe.as_str()) {
+            Some(configured) => configured,
+            None if probe.schedules.is_empty() => &probe.due,
+            None => &slots_of_results(&probe, &mut stored_slots, terms),
+        };
+        let slo = judge(subject.clone(), &probe, slots, record_of(&cluster).lost_results(), terms);
         stand_ins.extend(stand_in(&slo, &probe, terms));
         report.slos.push(slo);
         manual_left_out += probe.manual_left_out;
@@ -81,7 +93,11 @@ pub fn assemble(mut facts: ReportFacts, terms: &ReportTerms) -> Report {
         });
     }
     for ((cluster, namespace), team) in facts.teams {
-        report.teams.push(Team::new(named(&cluster), namespace, team, terms.users_objective, &stand_ins));
+        report.teams.push(Team::new(named(&cluster), namespace, team, record_of(&cluster), &stand_ins, terms));
+    }
+    // A later release's words are mostly for what went wrong.
+    if report.lines.is_some_and(|lines| lines.too_new > 0) {
+        report.call_nothing_met();
     }
     report.notes.extend(caveats(&report.slos, manual_left_out, terms));
     report
@@ -122,9 +138,31 @@ fn add_silent_probes(facts: &mut ReportFacts, terms: &ReportTerms) {
 }
 
 fn slots_by_probe(terms: &ReportTerms) -> BTreeMap<&str, Vec<Second>> {
-    let (from, until) = (timestamp(terms.period.from), timestamp(terms.end()));
     let scheduled = terms.probes.iter().filter_map(|probe| Some((probe.name.as_str(), probe.schedule.as_ref()?)));
-    scheduled.map(|(name, schedule)| (name, schedule.slots(from, until).map(|at| at.as_second()).collect())).collect()
+    scheduled.map(|(name, schedule)| (name, slots_in_period(schedule, terms))).collect()
+}
+
+fn slots_in_period(schedule: &Schedule, terms: &ReportTerms) -> Vec<Second> {
+    schedule.slots(timestamp(terms.period.from), timestamp(terms.end())).map(|at| at.as_second()).collect()
+}
+
+/// Each schedule holds from its first result until the next schedule's, and the last until the period's end. `known`
+/// spares probes that share a schedule the work.
+fn slots_of_results(
+    facts: &ProbeFacts,
+    known: &mut BTreeMap<StoredSchedule, Vec<Second>>,
+    terms: &ReportTerms,
+) -> Vec<Second> {
+    let mut due = BTreeSet::new();
+    for (schedule, &(first, last)) in &facts.schedules {
+        let in_period = || schedule.parse().map(|schedule| slots_in_period(&schedule, terms)).unwrap_or_default();
+        let slots = known.entry(schedule.clone()).or_insert_with(in_period);
+        let later = facts.schedules.values().filter(|(_, its_last)| *its_last > last);
+        let until = later.map(|&(its_first, _)| its_first.max(last + 1)).min().unwrap_or(Second::MAX);
+        let own_first = slots.partition_point(|slot| *slot <= first).saturating_sub(1);
+        due.extend(slots.iter().skip(own_first).take_while(|slot| **slot < until).filter(|_| first < terms.period.to));
+    }
+    due.into_iter().collect()
 }
 
 fn tally(outcomes: &[Outcome], period: Period, terms: &ReportTerms) -> GoodCount {
@@ -137,7 +175,7 @@ fn tally(outcomes: &[Outcome], period: Period, terms: &ReportTerms) -> GoodCount
     tally
 }
 
-fn judge(subject: ProbeId, facts: &ProbeFacts, slots: &[Second], terms: &ReportTerms) -> Slo {
+fn judge(subject: ProbeId, facts: &ProbeFacts, slots: &[Second], lost: u64, terms: &ReportTerms) -> Slo {
     let configured = terms.probe(&subject.probe);
     let objective = terms.objective_of(&subject.probe);
     let intended = facts.intended.or(configured.map(|probe| probe.path));
@@ -147,11 +185,11 @@ fn judge(subject: ProbeId, facts: &ProbeFacts, slots: &[Second], terms: &ReportT
     let limits = configured.map_or(Limits::default_for(intended.unwrap_or(Path::Cold)), |probe| probe.limits);
     let patience = limits.deadline.as_secs() as Second + SLACK;
     let of_schedule = Some(Coverage::of_schedule(slots, outcomes, patience, terms)).filter(|slots| slots.expected > 0);
-    let schedule = configured
-        .and_then(|probe| probe.schedule.as_ref())
-        .map_or(SlotSource::Published, |schedule| SlotSource::Schedule(schedule.to_string()));
+    let stored = || facts.schedules.iter().max_by_key(|(_, (_, last))| last).map(|(schedule, _)| schedule.cron.clone());
+    let schedule = configured.and_then(|probe| probe.schedule.as_ref()).map(ToString::to_string).or_else(stored);
+    let schedule = schedule.map_or(SlotSource::Published, SlotSource::Schedule);
     let schedule = of_schedule.is_some().then_some(schedule);
-    let coverage = of_schedule.unwrap_or_else(|| Coverage::of_results(outcomes, terms));
+    let coverage = of_schedule.unwrap_or_else(|| Coverage::of_results(outcomes, lost, terms));
     let covered = share(coverage.covered, coverage.expected);
     let in_period = || outcomes.iter().filter(|outcome| terms.counts(terms.period, outcome.at));
     let times = |kind| -> u64 {
@@ -159,13 +197,9 @@ fn judge(subject: ProbeId, facts: &ProbeFacts, slots: &[Second], terms: &ReportT
     };
     let [busy, paused, unmeasured] = [CountsAs::Busy, CountsAs::Paused, CountsAs::Unmeasured].map(times);
     let at_worst = share(counted.good, counted.total + busy);
-    let (status, met) = match counted.attainment() {
-        None => (SloStatus::NoData, None),
-        Some(attainment) if attainment < objective => (SloStatus::Missed, Some(false)),
-        Some(_) if covered.is_none_or(|covered| covered < terms.min_coverage) => (SloStatus::LowCoverage, None),
-        Some(_) if at_worst.is_some_and(|at_worst| at_worst < objective) => (SloStatus::LowCoverage, None),
-        Some(_) => (SloStatus::Met, Some(true)),
-    };
+    let is_covered = covered.is_some_and(|covered| covered >= terms.min_coverage)
+        && at_worst.is_none_or(|at_worst| at_worst >= objective);
+    let status = SloStatus::of(counted, objective, is_covered);
     let burn = |(name, length)| {
         let tally = tally(outcomes, Period::ending(terms.end(), length), terms);
         (name, Burn { rate: tally.burn_rate(objective), tally })
@@ -173,7 +207,7 @@ fn judge(subject: ProbeId, facts: &ProbeFacts, slots: &[Second], terms: &ReportT
     let aims_warm = intended.is_some_and(Path::is_warm);
     Slo {
         status,
-        met,
+        met: status.met(),
         objective,
         good_within_ms: facts.good_within_ms.or(configured.map(|probe| ms(probe.limits.good_within))),
         tally: counted,

@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::GoodCount;
-use super::period::Second;
+use super::period::{Period, Second};
 use crate::record::histogram::Percentiles;
 use crate::record::{StartResult, Trigger};
+use crate::schedule::StoredSchedule;
 use crate::startup::{Code, Path, Phase, Verdict};
 
 /// Keys hold a cluster's name, which is empty for results that name none.
@@ -22,6 +23,8 @@ pub struct ReportFacts {
     pub teams: BTreeMap<(String, String), TeamFacts>,
     /// By cluster and pool. A plan that names no pool and has no reading is under the empty name.
     pub pools: BTreeMap<(String, String), PoolFacts>,
+    /// By cluster.
+    pub records: BTreeMap<String, RecordFacts>,
     /// The newest probes first, if they were asked for.
     pub latest: Vec<StartSummary>,
     pub lines: Option<LineCounts>,
@@ -37,6 +40,15 @@ pub enum ReportSource {
     CloudWatch,
 }
 
+/// What journals and their demand logs say of their own gaps.
+#[derive(Debug, Default)]
+pub struct RecordFacts {
+    /// When users' starts were being recorded. They may overlap.
+    pub watched: Vec<Period>,
+    /// When results could not be kept, and how many.
+    pub lost: Vec<(Period, u64)>,
+}
+
 /// What became of a journal's lines. Blank ones are not counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct LineCounts {
@@ -44,6 +56,8 @@ pub struct LineCounts {
     pub duplicates: u64,
     /// Began as a result but could not be read.
     pub damaged: u64,
+    /// Results with a later release's words.
+    pub too_new: u64,
     /// Logs and the like.
     pub other: u64,
 }
@@ -61,6 +75,8 @@ pub struct ProbeFacts {
     pub has_resumed: bool,
     /// Oldest first, over all of [`ReportTerms::reach`](super::ReportTerms::reach).
     pub outcomes: Vec<Outcome>,
+    /// Those that its results name, each with when the first and the last of those results began.
+    pub schedules: BTreeMap<StoredSchedule, (Second, Second)>,
     /// This and all that follows is of the period alone.
     pub points: Vec<LatencyPoint>,
     /// The slots that the canary itself said were due, which stand in for a schedule that is not known.
@@ -172,7 +188,7 @@ pub struct StartSummary {
     pub id: String,
     pub started_at: Timestamp,
     pub path: Path,
-    pub verdict: Option<Verdict>,
+    pub verdict: Verdict,
     pub latency_ms: Option<f64>,
     pub elapsed_ms: f64,
     pub longest_phase: Option<Phase>,

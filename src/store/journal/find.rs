@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use canary_core::record::{SCHEMA, StartResult};
+use canary_core::record::{Loss, SCHEMA, StartResult};
 use memchr::memmem;
 use serde::Deserialize;
 
@@ -21,6 +21,9 @@ pub enum LinePart {
     Damaged,
     /// A result of this later schema.
     Newer(u64),
+    /// A result of our schema, with a later release's word in it.
+    TooNew,
+    Loss(Loss),
     /// A whole line of logs or the like.
     Other,
 }
@@ -32,7 +35,7 @@ pub fn parts_of(line: &[u8]) -> Vec<LinePart> {
         return Vec::new();
     }
     if !was_a_result(rest) {
-        return vec![LinePart::Other];
+        return vec![Loss::from_line(rest).map_or(LinePart::Other, LinePart::Loss)];
     }
     if let Some(result) = str::from_utf8(rest).ok().and_then(StartResult::from_line) {
         return vec![LinePart::Result(result)];
@@ -49,6 +52,16 @@ pub fn parts_of(line: &[u8]) -> Vec<LinePart> {
         parts.push(LinePart::Damaged);
     }
     parts
+}
+
+/// Whether only a journal would hold this line. A report in JSON has a `schema` too.
+pub fn is_journals(line: &[u8]) -> bool {
+    let is_results = |part: &LinePart| match part {
+        LinePart::Result(_) | LinePart::Newer(_) | LinePart::TooNew | LinePart::Loss(_) => true,
+        LinePart::Damaged => memmem::find(line, b"\"schema\":1,\"id\"").is_some(),
+        LinePart::Other => false,
+    };
+    parts_of(line).iter().any(is_results)
 }
 
 fn first_result(bytes: &[u8]) -> Option<(Range<usize>, LinePart)> {
@@ -70,8 +83,9 @@ fn leading_result(bytes: &[u8]) -> Option<(usize, LinePart)> {
     if schema > SCHEMA.into() {
         return Some((length, LinePart::Newer(schema)));
     }
-    let result = StartResult::from_line(str::from_utf8(&bytes[..length]).ok()?)?;
-    Some((length, LinePart::Result(result)))
+    let text = str::from_utf8(&bytes[..length]).ok()?;
+    let too_new = || StartResult::is_too_new(text).then_some(LinePart::TooNew);
+    Some((length, StartResult::from_line(text).map(LinePart::Result).or_else(too_new)?))
 }
 
 fn was_a_result(bytes: &[u8]) -> bool {

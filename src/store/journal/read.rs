@@ -1,18 +1,15 @@
 //! Reads journals as people have them: piped logs, gzip and torn lines.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 use std::path::Path;
 
-use canary_core::record::{SCHEMA, StartResult};
+use canary_core::record::{Loss, SCHEMA, StartResult};
 use canary_core::text;
 use flate2::read::MultiGzDecoder;
 
 use super::find::{LinePart, parts_of};
-
-/// Of a longer line only the start is read, so that a file without newlines cannot use up the memory.
-const LONGEST_LINE: u64 = 2 << 20;
-const BUFFER_BYTES: usize = 64 << 10;
+use crate::store::lines::Lines;
 
 #[derive(Debug, thiserror::Error)]
 pub enum JournalReadError {
@@ -34,6 +31,9 @@ pub struct SkippedLines {
     pub damaged: u64,
     /// As in "line 9 of journal.jsonl".
     pub first_damaged: Option<String>,
+    /// Results with a later release's words.
+    pub too_new: u64,
+    pub first_too_new: Option<String>,
     /// Logs and the like.
     pub other: u64,
     /// The gzip files that stopped before their trailer.
@@ -44,6 +44,8 @@ pub struct SkippedLines {
 #[derive(Default)]
 pub struct JournalReader {
     pub skipped: SkippedLines,
+    /// What the journals say that they lack, each once.
+    pub losses: Vec<Loss>,
 }
 
 impl JournalReader {
@@ -67,24 +69,29 @@ impl JournalReader {
         input: impl Read,
         mut take: impl FnMut(StartResult) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut input = BufReader::with_capacity(BUFFER_BYTES, decompressed(name, input)?);
-        let mut bytes = Vec::new();
+        let mut lines = Lines::new(decompressed(name, input)?);
         for line in 1.. {
-            let is_last = match next_line(&mut input, &mut bytes) {
-                Ok(()) => bytes.is_empty(),
+            let is_last = match lines.advance() {
+                Ok(has_more) => !has_more,
                 Err(problem) if problem.kind() == io::ErrorKind::UnexpectedEof => {
                     self.skipped.cut_short.push(name.into());
                     true
                 }
                 Err(problem) => return Err(unreadable(name, problem).into()),
             };
-            for part in parts_of(&bytes) {
+            for part in parts_of(lines.line()) {
                 match part {
                     LinePart::Result(result) => take(result)?,
+                    LinePart::Loss(loss) if self.losses.contains(&loss) => {}
+                    LinePart::Loss(loss) => self.losses.push(loss),
                     LinePart::Other => self.skipped.other += 1,
                     LinePart::Damaged => {
                         self.skipped.damaged += 1;
                         self.skipped.first_damaged.get_or_insert_with(|| format!("line {line} of {name}"));
+                    }
+                    LinePart::TooNew => {
+                        self.skipped.too_new += 1;
+                        self.skipped.first_too_new.get_or_insert_with(|| format!("line {line} of {name}"));
                     }
                     LinePart::Newer(schema) => {
                         return Err(JournalReadError::NewerSchema { name: name.into(), line, schema }.into());
@@ -99,12 +106,12 @@ impl JournalReader {
     }
 
     pub fn may_have_lost_results(&self) -> bool {
-        self.skipped.damaged > 0 || !self.skipped.cut_short.is_empty()
+        self.skipped.damaged + self.skipped.too_new > 0 || !self.skipped.cut_short.is_empty() || !self.losses.is_empty()
     }
 
     /// Sentences that say what was skipped, with the `duplicates` that the caller left out.
     pub fn notes(&self, duplicates: u64) -> Vec<String> {
-        let SkippedLines { damaged, first_damaged, other, cut_short } = &self.skipped;
+        let SkippedLines { damaged, first_damaged, too_new, first_too_new, other, cut_short } = &self.skipped;
         let mut kinds = Vec::new();
         if let Some(first) = first_damaged {
             kinds.push(format!("{} (the first is {first})", text::count(*damaged as usize, "damaged line")));
@@ -119,7 +126,15 @@ impl JournalReader {
         if !kinds.is_empty() {
             notes.push(format!("Skipped {}.", kinds.join(", ")));
         }
+        notes.extend(first_too_new.iter().map(|first| {
+            let results = text::count(*too_new as usize, "result");
+            format!("Skipped {results} too new for this version (the first is {first}). Upgrade spaces-canary.")
+        }));
         notes.extend(cut_short.iter().map(|name| format!("{name} is cut short, and was read as far as it goes.")));
+        notes.extend(self.losses.iter().map(|Loss { lost_results, from, to, .. }| {
+            let results = text::count(*lost_results as usize, "result");
+            format!("The journal could not be written from {from:.0} to {to:.0}, and lacks {results}.")
+        }));
         notes
     }
 }
@@ -140,19 +155,10 @@ fn decompressed<'a>(name: &str, mut input: impl Read + 'a) -> Result<Box<dyn Rea
     }
 }
 
-/// Leaves `line` empty at the end of the input. After an error it holds what came before that.
-pub fn next_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<()> {
-    line.clear();
-    let length = input.by_ref().take(LONGEST_LINE).read_until(b'\n', line)?;
-    if length as u64 == LONGEST_LINE && !line.ends_with(b"\n") {
-        input.skip_until(b'\n')?;
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::lines::LONGEST_LINE;
 
     #[test]
     fn an_endless_line_costs_only_itself() {

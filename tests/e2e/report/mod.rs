@@ -58,17 +58,19 @@ fn line(cluster: &str, at: &str, good: bool) -> String {
 #[test]
 fn the_exit_code_tells_met_from_missed_from_unknown() {
     let desk = Desk::new();
-    desk.write("j", line("a", "2026-11-03T10:00:01Z", true) + &line("a", "2026-11-03T11:00:01Z", false));
+    let ten_good = String::from_iter((0..10).map(|minute| line("a", &format!("2026-11-03T10:0{minute}:01Z"), true)));
+    desk.write("j", ten_good + &line("a", "2026-11-03T11:00:01Z", false));
     desk.write("c.toml", "[[probe]]\npath = 'coexist'\nschedule = '@hourly'\nobjective = 0.5");
     for (args, code, met) in [
         ("--month 2026-11", 1, json!(false)),
         ("--month 2026-11 --objective 50%", 0, json!(true)),
-        ("--month 2026-11 --exclude 2026-11-03T11:00..2026-11-03T12:00", 0, json!(true)),
+        ("--month 2026-11 --exclude 2026-11-03T11:00..2026-11-03T12:00", 3, json!(null)),
+        ("--month 2026-11 --exclude 2026-11-03T11:00..2026-11-03T12:00 --objective 0.9", 0, json!(true)),
         ("--month 2026-11 -c c.toml", 3, json!(null)),
-        ("--month 2026-11 -c c.toml --objective 0.9", 3, json!(false)),
+        ("--month 2026-11 -c c.toml --objective 0.95", 3, json!(false)),
         ("--month 2026-11 -c c.toml --min-coverage 0", 0, json!(true)),
         ("--from 2026-11-03T10:00 --to 2026-11-03T12:00 -c c.toml", 0, json!(true)),
-        ("--since 1h --to 2026-11-03T12:00 --time-zone Europe/Paris", 0, json!(true)),
+        ("--since 1h --to 2026-11-03T12:00 --time-zone Europe/Paris --objective 0.9", 0, json!(true)),
         ("--month 2026-10", 3, json!(null)),
     ] {
         let output = desk.report(&format!("--journal j --format json {args}"));
@@ -95,7 +97,7 @@ fn files_and_stdin_make_one_report_of_many_clusters() {
     };
     assert_eq!(counts(&run("--expect-cluster c")), json!([["a", 1, 1], ["b", 0, 1], ["c", 0, 0]]));
     assert_eq!(counts(&run("--cluster b")), json!([["b", 0, 1]]));
-    assert_eq!(run("")["lines"], json!({"results": 2, "duplicates": 1, "damaged": 0, "other": 1}));
+    assert_eq!(run("")["lines"], json!({"results": 2, "duplicates": 1, "damaged": 0, "too_new": 0, "other": 1}));
 }
 
 #[test]

@@ -130,6 +130,10 @@ impl Assembler {
             already_running: logged.already_running,
         };
         match self.sessions.get_mut(place) {
+            // A watcher of other namespaces ended it, and a later one found it still running.
+            Some(earlier) if session.already_running && earlier.started_at < session.started_at => {
+                earlier.ended_at = session.ended_at;
+            }
             Some(earlier) => *earlier = session,
             None => self.sessions.push(session),
         }
@@ -162,6 +166,10 @@ pub struct Remains {
 }
 
 impl Remains {
+    pub fn last_watched(&self) -> Option<Span> {
+        self.spans.last_key_value().map(|(&from, &to)| Span { from, to })
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = Entry> {
         let spans = self.spans.iter().map(|(&from, &to)| Entry::Watched(Span { from, to }));
         spans.chain(self.running.values().cloned().map(Entry::Session))

@@ -188,6 +188,16 @@ fn a_restart_goes_on_with_the_sessions_that_still_run() {
 }
 
 #[test]
+fn a_watcher_of_other_namespaces_in_between_costs_a_session_neither_its_start_nor_its_length() {
+    let watcher = Watcher::new(100, &[])
+        .see(101, space("a", 1, 101))
+        .restart(200, &[])
+        .restart(300, &[space("a", 1, 101)])
+        .see(310, space("a", 2, 310));
+    assert_eq!(watcher.times()[0], json!([[101, 310, true]]));
+}
+
+#[test]
 fn no_time_is_watched_while_one_of_several_namespaces_is_not() {
     let note = |up: bool, namespace: &str, listed_from| {
         let (feed, namespace) = (Feed::Workspaces, Some(namespace.into()));
@@ -206,6 +216,29 @@ fn no_time_is_watched_while_one_of_several_namespaces_is_not() {
         .tell(160, Some(120), note(true, "other", Some(at(160))))
         .save(170);
     assert_eq!(watcher.times(), json!([[[110, null, true]], [[105, 120], [160, 170]]]));
+}
+
+#[test]
+fn sessions_wait_for_the_disk_within_a_bound_and_what_is_dropped_was_not_watched() {
+    let after_holding = |sessions: i64| {
+        let mut watcher = Watcher::new(100, &[]).see(101, space("bb", 1, 101)).save(110);
+        let mut workspace = space("a", 1, 120);
+        for generation in 1..=2 * sessions {
+            workspace.metadata.generation = Some(generation);
+            let object = workspace.clone().into();
+            let change = if generation % 2 == 1 { Change::Added(object) } else { Change::Deleted(object) };
+            watcher.sessions.observe(&Observation::new(at(120), change));
+        }
+        watcher.sessions.observe(&Observation::new(at(125), Change::Modified(space("bb", 2, 125).into())));
+        watcher.sessions.hold(at(130));
+        let times = watcher.save(140).save(150).times();
+        (times[0].as_array().unwrap().len(), times[0][0].clone(), times[1].clone())
+    };
+    assert_eq!(after_holding(3), (4, json!([101, 125, true]), json!([[100, 150]])));
+    assert_eq!(
+        after_holding(sessions::MOST_HELD as i64),
+        (1, json!([101, 125, true]), json!([[100, 110], [140, 150]]))
+    );
 }
 
 #[test]
