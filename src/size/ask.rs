@@ -36,7 +36,7 @@ pub struct SizeFlags {
     /// A start is fast within this time [default: a tried plan's, then the config's [watch] good_within, then 30s]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     within: Option<Duration>,
-    /// For the plan, and for times without an offset [default: today's plan's, then the config's, then UTC]
+    /// For a new plan, and for times without an offset [default: a tried plan's, then today's, then the config's, then UTC]
     #[arg(long, value_name = "ZONE", value_parser = values::time_zone)]
     time_zone: Option<TimeZone>,
     /// Leave out a holiday: a date, or FROM..TO without TO itself. Repeatable
@@ -108,7 +108,9 @@ impl SizeFlags {
             _ => in_the_file,
         };
         if let Some((to, earlier)) = saved_to.zip(earlier_plan.as_ref()) {
-            plan_file::check_is_ours(to, earlier, pool.as_ref(), &zone)?;
+            // A tried plan is saved as it was replayed, in its own zone.
+            let saved_zone = tried_plan.map_or(&zone, |plan| &plan.time_zone);
+            plan_file::check_is_ours(to, earlier, pool.as_ref(), saved_zone)?;
         }
 
         let (mut history, mut notes) = demand.for_pool(node, &facts.other_nodes)?;

@@ -52,7 +52,7 @@ pub fn existing(path: &Path) -> Result<Option<Plan>, SizeError> {
     read.map(Some).map_err(|source| SizeError::NotAPlan { path: path.into(), source })
 }
 
-/// Another pool's plan must not be replaced, nor a workshop moved by a change of time zone.
+/// Another pool's plan must not be replaced, nor a workshop moved by a change of time zone. `zone` is the new plan's.
 pub fn check_is_ours(
     to: &Destination,
     earlier: &Plan,
@@ -65,9 +65,10 @@ pub fn check_is_ours(
             format!("it is the plan of {theirs}. Give each pool a file of its own")
         }
         _ if has_dates && earlier.time_zone != *zone => {
+            let [theirs, ours] = [&earlier.time_zone, zone].map(|zone| zone.iana_name().unwrap_or_default());
             format!(
-                "its dated windows are in {}. Keep that --time-zone",
-                earlier.time_zone.iana_name().unwrap_or_default()
+                "its dated windows are in {theirs}, and a plan in {ours} would move them. Use {theirs} for --time-zone \
+                 and in any plan that you --try, or write to another file"
             )
         }
         _ => return Ok(()),
@@ -93,7 +94,9 @@ pub fn replaced(earlier: &Plan, plan: &Plan) -> Vec<String> {
     let base =
         (earlier.placeholders != plan.placeholders).then(|| format!("{} outside every window", earlier.placeholders));
     let windows = earlier.windows.iter().filter(|window| !plan.windows.contains(window));
-    base.into_iter().chain(windows.map(|window| format!("{} on {window}", window.placeholders))).collect()
+    let zone = earlier.time_zone.iana_name().filter(|_| earlier.time_zone != plan.time_zone);
+    let settings = zone.map(|zone| format!("the time zone {zone}")).into_iter().chain(base);
+    settings.chain(windows.map(|window| format!("{} on {window}", window.placeholders))).collect()
 }
 
 /// The comments of the file at `path` that `text` does not have, but for the heading that we gave it.
