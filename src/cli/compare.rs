@@ -18,13 +18,13 @@ Examples:
   spaces-canary compare before.jsonl after.jsonl
   spaces-canary compare before.jsonl after.jsonl --threshold 20% --format markdown
 
-Exits 1 if starts got slower, failed more or moved to a slower path, and 3 if there are too few to tell.")]
+Exits 1 if starts got slower, failed more, moved to a slower path or have a new cause, and 3 if there are too few to tell.")]
 pub struct Args {
     /// The journal from before the change, plain or gzip; `-` is stdin
     before: PathBuf,
     /// The journal from after it
     after: PathBuf,
-    /// A smaller slowdown passes, even if it is no chance
+    /// Ignore slowdowns smaller than this
     #[arg(long, value_name = "SHARE", default_value = "10%", value_parser = values::fraction)]
     threshold: f64,
     /// Only this probe's starts. Repeatable

@@ -1,6 +1,6 @@
 //! A comparison for a terminal, a pull request or a script.
 
-use canary_core::compare::{Comparison, Finding, LEAST_STARTS, Mishap, MishapRow, PathRow, Sides};
+use canary_core::compare::{Comparison, Finding, LEAST_STARTS, Mishap, MishapRow, PathRow, Sides, Tail};
 use canary_core::slo::Interval;
 use canary_core::slo::facts::StartKind;
 use canary_core::text;
@@ -43,7 +43,10 @@ fn headline(comparison: &Comparison) -> String {
     let Sides { before, after } = comparison.starts;
     let changes = |finding| {
         let paths = comparison.paths.iter().filter(|row| row.finding == finding);
-        let paths = paths.map(|row| format!("{} {}", path_name(row), or_nothing(row.change, percent)));
+        let paths = paths.map(|row| match &row.tail {
+            Some(tail) => format!("{} {}", tail_name(row, tail), percent(tail.change)),
+            None => format!("{} {}", path_name(row), or_nothing(row.change, percent)),
+        });
         let mishaps = comparison.mishaps.iter().filter(|row| row.finding == finding).map(|row| {
             let Sides { before, after } = ratios(row);
             format!("{after} {} (before: {before})", mishap_name(row))
@@ -83,21 +86,33 @@ fn paths(comparison: &Comparison) -> TextTable {
             or_nothing(row.change, percent),
             range(row.interval, percent),
         ]);
+        table.rows.extend(row.tail.iter().map(|tail| {
+            let (name, finding) = (tail_name(row, tail), finding_name(tail.finding).into());
+            let Sides { before, after } = tail.median_ms.map(text::span_ms);
+            vec![name, finding, NOTHING.into(), before, after, percent(tail.change), NOTHING.into()]
+        }));
     }
     let threshold = text::percent(comparison.threshold, 2);
-    table.note(true, format!("Slower means by {threshold} or more, with all of the interval above zero."));
+    table.note(true, format!("Slower means by {threshold} or more, and by more than chance explains."));
     table
 }
 
 fn mishaps(comparison: &Comparison) -> TextTable {
     let figures = ["Before", "After", "Change", "95% interval"];
-    let mut table = TextTable::new("Failures, late starts and changes of path", &["Starts that", "Finding"], &figures);
+    let title = "Failures, late starts, changes of path and causes";
+    let mut table = TextTable::new(title, &["Starts that", "Finding"], &figures);
     let points = |share: f64| format!("{:+.1} pt", share * 100.0);
     for row in &comparison.mishaps {
         let Sides { before, after } = ratios(row);
         let (name, finding) = (mishap_name(row), finding_name(row.finding).into());
-        table.rows.push(vec![name, finding, before, after, points(row.change), range(Some(row.interval), points)]);
+        let interval = Some(row.interval).filter(|_| row.mishap != Mishap::Pull);
+        table.rows.push(vec![name, finding, before, after, points(row.change), range(interval, points)]);
     }
+    table.note(
+        comparison.mishaps.iter().any(|row| row.mishap == Mishap::Pull),
+        "The first user on each node will wait for that pull. Have the placeholders pull the image, then record AFTER \
+         in a new journal.",
+    );
     table
 }
 
@@ -124,12 +139,18 @@ fn path_name(row: &PathRow) -> String {
     format!("{}{resumed}{}", row.path, probe.unwrap_or_default())
 }
 
+fn tail_name(row: &PathRow, tail: &Tail) -> String {
+    format!("the slowest {} of {}", text::percent(tail.share, 0), path_name(row))
+}
+
 fn mishap_name(row: &MishapRow) -> String {
     let what = match row.mishap {
         Mishap::Failed => "failed or found the pool full",
         Mishap::Late => "came up past their target",
         Mishap::SlowerPath => "took a slower path",
         Mishap::NewNode => "needed a new node",
+        Mishap::Cause => &format!("had the cause {}", text::listed(row.cause)),
+        Mishap::Pull => "pulled the image, as the first on a warm node",
     };
     row.probe.as_deref().map_or(what.into(), |probe| format!("{what}, of {}", text::quote(probe)))
 }

@@ -23,9 +23,12 @@ impl Sorted {
         }))
     }
 
+    pub fn values(&self) -> Sides<&[f64]> {
+        self.0.as_ref().map(Vec::as_slice)
+    }
+
     pub fn medians(&self) -> Sides<Option<f64>> {
-        let median = |values: &Vec<f64>| Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0);
-        self.0.as_ref().map(median)
+        self.values().map(median)
     }
 
     /// The Hodges-Lehmann estimate: the median of the differences between every after and every before.
@@ -49,8 +52,16 @@ impl Sorted {
     /// The `rank`th least, from 1. It is found by bisection, since two months have millions of pairs.
     fn difference(&self, rank: usize) -> f64 {
         let Sides { before, after } = &self.0;
-        let pairs_up_to = |limit: f64| -> usize {
-            after.iter().map(|after| before.len() - before.partition_point(|before| after - before > limit)).sum()
+        // Both sides are in order, so one walk along them counts the pairs.
+        let pairs_up_to = |limit: f64| {
+            let (mut pairs, mut too_far) = (0, 0);
+            for after in after {
+                while too_far < before.len() && after - before[too_far] > limit {
+                    too_far += 1;
+                }
+                pairs += before.len() - too_far;
+            }
+            pairs
         };
         let (mut low, mut high) = (after[0] - before[before.len() - 1], after[after.len() - 1] - before[0]);
         for _ in 0..48 {
@@ -59,6 +70,26 @@ impl Sorted {
         }
         rounded(high, 6)
     }
+}
+
+pub fn median(sorted: &[f64]) -> Option<f64> {
+    Some((sorted.get(sorted.len() / 2)? + sorted[(sorted.len() - 1) / 2]) / 2.0)
+}
+
+/// Fisher's exact test: how often this many of the `marked` starts or more would be after, if the side did not matter.
+pub fn chance_of_at_least(marked: Sides<usize>, starts: Sides<usize>) -> f64 {
+    let drawn = marked.before + marked.after;
+    let (least, most) = (drawn.saturating_sub(starts.before), drawn.min(starts.after));
+    // The hypergeometric weights, each from the one before it. As logarithms, since they overflow.
+    let mut weights = vec![0.0];
+    for after in least..most {
+        let more = (starts.after - after) as f64 * (drawn - after) as f64;
+        let fewer = (after + 1) as f64 * (starts.before + after + 1 - drawn) as f64;
+        weights.push(weights[after - least] + (more / fewer).ln());
+    }
+    let largest = weights.iter().copied().fold(0.0, f64::max);
+    let sum = |weights: &[f64]| weights.iter().map(|weight| (weight - largest).exp()).sum::<f64>();
+    sum(&weights[marked.after - least..]) / sum(&weights)
 }
 
 /// Newcombe's interval for the difference of two shares, each given with its number of samples.
@@ -97,6 +128,12 @@ mod tests {
         // The first example of Newcombe (1998): 56/70 against 48/80.
         let interval = of_shares(Sides { before: (0.6, 80), after: (0.8, 70) }, z_for(1));
         assert_eq!(interval, Interval { low: 0.0524, high: 0.3339 });
+    }
+
+    #[test]
+    fn the_lady_tasting_tea_has_fishers_chances() {
+        let chance = |after| chance_of_at_least(Sides { before: 4 - after, after }, Sides { before: 4, after: 4 });
+        assert_eq!([4, 3, 0].map(|right| rounded(chance(right) * 70.0, 6)), [1.0, 17.0, 70.0]);
     }
 
     #[test]

@@ -1,37 +1,50 @@
 //! Did starts get slower? Two sets of starts in, a [`Comparison`] out.
 //!
 //! Chance alone may raise a flag in one comparison in twenty. Half of that goes to the paths' latencies and half to
-//! the mishaps, and each half is shared among the rows that are looked at.
+//! the mishaps, and each half is shared among the rows that are looked at. The tails and the causes are held to
+//! stricter tests, so that they add little to that.
 
+mod causes;
 mod intervals;
 mod mishaps;
 mod paths;
+mod tail;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use internment::Intern;
+use jiff::Timestamp;
 pub use mishaps::{Mishap, MishapRow};
 pub use paths::{PathRow, PhaseRow};
 use serde::Serialize;
+pub use tail::Tail;
 
 use crate::record::StartResult;
 use crate::slo::facts::StartKind;
-use crate::startup::{Path, Phase, Verdict};
+use crate::startup::{Code, Path, Phase, Verdict};
 
 /// On each side. With fewer, hardly any outcome is rare enough to rule out chance.
 pub const LEAST_STARTS: usize = 5;
 
+/// A rise of a share by more than this, which chance could still explain, calls for more starts and not for a pass.
+const LARGEST_PASS: f64 = 0.1;
+
 /// A start that says how starts go.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sample {
+    at: Timestamp,
     probe: Option<String>,
+    node: Option<Intern<String>>,
+    image: Option<Intern<String>>,
     kind: StartKind,
     /// A user or a drill hopes for a warm node.
     intended: Path,
     path: Path,
     latency_ms: Option<f64>,
     phases: Vec<(Phase, f64)>,
+    causes: Vec<Code>,
     has_failed: bool,
     /// It came up, but past its target.
     is_late: bool,
@@ -43,12 +56,16 @@ impl Sample {
         let came_up = matches!(result.verdict, Verdict::Healthy | Verdict::Degraded);
         let has_failed = !came_up && result.counts_as_good() == Some(false);
         (came_up || has_failed).then(|| Self {
+            at: result.started_at,
             probe: result.probe.clone(),
+            node: result.node.as_ref().map(|node| Intern::from_ref(&node.name)),
+            image: result.image.as_ref().map(Intern::from_ref),
             kind: StartKind::of(result.resumed),
             intended: result.intended_path.unwrap_or(Path::Coexist),
             path: result.path,
             latency_ms: result.firm_latency_ms(),
             phases: result.phases.iter().map(|phase| (phase.name, phase.ms)).collect(),
+            causes: result.causes.iter().map(|cause| cause.code).collect(),
             has_failed,
             is_late: came_up && (result.counts_as_good() == Some(false) || result.within_target == Some(false)),
         })
@@ -84,6 +101,17 @@ impl<T> Sides<T> {
     }
 }
 
+type Group<'a> = Sides<Vec<&'a Sample>>;
+
+/// Without the samples that have no key.
+fn grouped<'a, K: Ord>(samples: Sides<&'a [Sample]>, key: impl Fn(&'a Sample) -> Option<K>) -> BTreeMap<K, Group<'a>> {
+    let keyed = samples.map(|side| side.iter().filter_map(|sample| Some((key(sample)?, sample))));
+    let mut groups = BTreeMap::<K, Group>::new();
+    keyed.before.for_each(|(key, sample)| groups.entry(key).or_default().before.push(sample));
+    keyed.after.for_each(|(key, sample)| groups.entry(key).or_default().after.push(sample));
+    groups
+}
+
 /// As JSON it is a contract, which `docs/compare.md` describes.
 #[derive(Debug, Serialize)]
 pub struct Comparison {
@@ -98,13 +126,16 @@ pub struct Comparison {
 
 /// A change counts if chance cannot explain it and it is at least `threshold`, a share of what was before.
 pub fn compare(samples: Sides<&[Sample]>, threshold: f64) -> Comparison {
-    let (paths, mishaps) = (paths::rows(samples, threshold), mishaps::rows(samples, threshold));
+    let (paths, mut mishaps) = (paths::rows(samples, threshold), mishaps::rows(samples, threshold));
+    mishaps.extend(causes::rows(samples, threshold));
     let starts = samples.map(<[Sample]>::len);
     let any =
         |finding| paths.iter().any(|row| row.finding == finding) || mishaps.iter().any(|row| row.finding == finding);
+    let tails = paths.iter().filter_map(|row| Some(row.tail.as_ref()?.finding));
+    let is_in_doubt = tails.chain(mishaps.iter().map(|row| row.finding)).any(|finding| finding == Finding::TooFew);
     let finding = if any(Finding::Slower) {
         Finding::Slower
-    } else if !rests_on_most(samples, &paths) || mishaps.iter().any(|row| row.finding == Finding::TooFew) {
+    } else if is_in_doubt || !rests_on_most(samples, &paths) {
         Finding::TooFew
     } else if any(Finding::Faster) {
         Finding::Faster

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::intervals::{Sorted, rounded, z_for};
-use super::{Finding, LEAST_STARTS, Sample, Sides};
+use super::{Finding, Group, LEAST_STARTS, Sample, Sides, Tail, grouped};
 use crate::slo::Interval;
 use crate::slo::facts::StartKind;
 use crate::startup::{Path, Phase};
@@ -25,6 +25,8 @@ pub struct PathRow {
     /// 0.25 is a quarter slower.
     pub change: Option<f64>,
     pub interval: Option<Interval>,
+    /// Only where the slowest starts got slower, or may have, and the typical one did not.
+    pub tail: Option<Tail>,
     pub phases: Vec<PhaseRow>,
 }
 
@@ -38,50 +40,44 @@ pub struct PhaseRow {
 }
 
 type Key<'a> = (Path, StartKind, Option<&'a str>);
-type Group<'a> = Sides<Vec<&'a Sample>>;
 
 pub(super) fn rows(samples: Sides<&[Sample]>, threshold: f64) -> Vec<PathRow> {
     // Probes of different templates take different times, which would drown a change or pass for one.
-    let by_probe = grouped(samples, |sample| (sample.path, sample.kind, sample.probe.as_deref()));
-    let several = |path, kind| {
-        let probes = || by_probe.iter().filter(|(key, _)| (key.0, key.1) == (path, kind)).map(|(_, group)| group);
-        probes().filter(|it| !it.before.is_empty()).count() > 1
-            || probes().filter(|it| !it.after.is_empty()).count() > 1
-    };
-    let split: BTreeSet<_> = by_probe.keys().map(|key| (key.0, key.1)).filter(|key| several(key.0, key.1)).collect();
+    let by_probe = grouped(samples, |it| it.latency_ms.map(|_| (it.path, it.kind, it.probe.as_deref())));
+    let mut probes = BTreeMap::<_, Sides<usize>>::new();
+    for (&(path, kind, _), group) in &by_probe {
+        let probes = probes.entry((path, kind)).or_default();
+        probes.before += usize::from(!group.before.is_empty());
+        probes.after += usize::from(!group.after.is_empty());
+    }
     let groups = grouped(samples, |sample| {
-        let is_split = split.contains(&(sample.path, sample.kind));
-        (sample.path, sample.kind, sample.probe.as_deref().filter(|_| is_split))
+        let has_one = sample.latency_ms.and(probes.get(&(sample.path, sample.kind)))?.all(|probes| probes <= 1);
+        Some((sample.path, sample.kind, sample.probe.as_deref().filter(|_| !has_one)))
     });
-    let z = z_for(groups.values().filter(|group| has_enough(group)).count());
-    groups.iter().map(|(key, group)| row(*key, group, z, threshold)).collect()
-}
-
-fn grouped<'a>(samples: Sides<&'a [Sample]>, key: impl Fn(&'a Sample) -> Key<'a>) -> BTreeMap<Key<'a>, Group<'a>> {
-    let timed = samples.map(|samples| samples.iter().filter(|sample| sample.latency_ms.is_some()));
-    let mut groups = BTreeMap::<Key, Group>::new();
-    timed.before.for_each(|sample| groups.entry(key(sample)).or_default().before.push(sample));
-    timed.after.for_each(|sample| groups.entry(key(sample)).or_default().after.push(sample));
-    groups
+    let judged = groups.values().filter(|group| has_enough(group)).count();
+    groups.iter().map(|(key, group)| row(*key, group, judged, threshold)).collect()
 }
 
 fn has_enough(group: &Group) -> bool {
     group.as_ref().all(|side| side.len() >= LEAST_STARTS)
 }
 
-fn row((path, start, probe): Key, group: &Group, z: f64, threshold: f64) -> PathRow {
+/// It is one of `judged` rows.
+fn row((path, start, probe): Key, group: &Group, judged: usize, threshold: f64) -> PathRow {
     let latencies = || group.as_ref().map(|side| side.iter().filter_map(|sample| sample.latency_ms));
     // A shift of the logarithms is a ratio.
     let logarithms = Sorted::new(latencies().map(|side| side.map(|ms| ms.max(1.0).ln())));
     let as_change = |shift: f64| rounded(shift.exp_m1(), 4);
     let change = logarithms.shift().map(as_change);
-    let interval = logarithms.interval(z).filter(|_| has_enough(group)).map(|interval| interval.map(as_change));
+    let interval = logarithms.interval(z_for(judged)).filter(|_| has_enough(group)).map(|it| it.map(as_change));
     let finding = match change.zip(interval) {
         Some((change, interval)) if interval.low > 0.0 && change >= threshold => Finding::Slower,
         Some((change, interval)) if interval.high < 0.0 && -change >= threshold => Finding::Faster,
         Some((_, interval)) if interval.high <= threshold + WIDEST_PASS => Finding::NoClearChange,
         _ => Finding::TooFew,
     };
+    let times = Sorted::new(latencies());
+    let tail = (finding != Finding::Slower && has_enough(group)).then(|| Tail::of(&times, threshold, judged)).flatten();
     let phases = group.before.iter().chain(&group.after).flat_map(|sample| &sample.phases).map(|(phase, _)| *phase);
     let is_on_both_sides = group.as_ref().all(|side| !side.is_empty());
     let phases: BTreeSet<Phase> = phases.filter(|_| is_on_both_sides).collect();
@@ -89,11 +85,12 @@ fn row((path, start, probe): Key, group: &Group, z: f64, threshold: f64) -> Path
         path,
         start,
         probe: probe.map(Into::into),
-        finding,
+        finding: tail.as_ref().map_or(finding, |tail| tail.finding),
         starts: group.as_ref().map(Vec::len),
-        median_ms: Sorted::new(latencies()).medians().map(|ms| ms.map(tenths)),
+        median_ms: times.medians().map(|ms| ms.map(tenths)),
         change,
         interval,
+        tail,
         phases: phases.into_iter().map(|phase| phase_row(phase, group)).collect(),
     }
 }

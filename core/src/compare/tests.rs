@@ -7,7 +7,11 @@ const THRESHOLD: f64 = 0.1;
 
 fn came_up(path: Path, ms: f64) -> Sample {
     Sample {
+        at: Timestamp::UNIX_EPOCH,
         probe: Some(path.to_string()),
+        node: None,
+        image: None,
+        causes: Vec::new(),
         kind: StartKind::New,
         intended: path,
         path,
@@ -104,6 +108,88 @@ fn a_quarter_is_flagged_on_ten_starts_and_chance_seldom_is_as_the_manual_says() 
     }
     let manual = include_str!("../../../docs/compare.md");
     assert!(manual.contains(&table), "docs/compare.md should have:\n{table}");
+}
+
+#[test]
+fn a_slow_tail_is_flagged_and_chance_seldom_is_as_the_manual_says() {
+    const PAIRS: usize = 100;
+    let noise = Noise { stragglers: 0.05, ..Noise::of(0.1) };
+    let mut table = String::new();
+    for (one_in, factor, starts, least_found) in [(5, 3.0, 100, 85), (5, 3.0, 500, 100), (30, 10.0, 500, 90)] {
+        let mut rng = Rng::with_seed(7);
+        let mut side = |factor| -> Vec<Sample> {
+            let start = |_| noise.start(Path::Coexist, if rng.usize(..one_in) == 0 { factor } else { 1.0 }, &mut rng);
+            (0..starts).map(start).collect()
+        };
+        let [found, false_alarms] = [factor, 1.0]
+            .map(|factor| (0..PAIRS).filter(|_| compared(&side(1.0), &side(factor)).finding == Slower).count());
+        table += &format!("| One in {one_in} takes {factor} times as long | {starts} | {found}% | {false_alarms}% |\n");
+        assert!(found >= least_found && false_alarms <= 2, "{table}");
+    }
+    let manual = include_str!("../../../docs/compare.md");
+    assert!(manual.contains(&table), "docs/compare.md should have:\n{table}");
+}
+
+#[test]
+fn a_tail_that_few_starts_only_hint_at_calls_for_more_and_one_below_the_threshold_passes() {
+    let with_slow = |slow, of| [steady(of - slow, 1_000.0), steady(slow, 3_000.0)].concat();
+    let finding = |slow, of| compared(&steady(of, 1_000.0), &with_slow(slow, of)).finding;
+    assert_eq!([finding(1, 10), finding(2, 10), finding(10, 50)], [NoClearChange, TooFew, Slower]);
+    assert_eq!(compared(&steady(2_000, 1_000.0), &steady(2_000, 1_090.0)).finding, NoClearChange);
+}
+
+/// Starts of 8 s that take `nodes` nodes in turn. The first `pulls` pull the image.
+fn on_nodes(starts: usize, nodes: usize, image: &str, pulls: usize) -> Vec<Sample> {
+    let start = |nth: usize| Sample {
+        at: Timestamp::from_second(nth as i64).unwrap(),
+        node: Some(Intern::new((nth % nodes).to_string())),
+        image: Some(Intern::new(image.into())),
+        causes: Vec::from_iter((nth < pulls).then_some(Code::ImageNotCached)),
+        ..came_up(Path::Coexist, if nth < pulls { 28_000.0 } else { 8_000.0 })
+    };
+    (0..starts).map(start).collect()
+}
+
+#[test]
+fn an_image_that_every_node_must_pull_is_flagged_however_many_starts_follow_the_pulls() {
+    for (starts, nodes, image) in [(10, 1, "new"), (10, 2, "new"), (500, 2, "new"), (500, 2, "old")] {
+        let comparison = compared(&on_nodes(starts, nodes, "old", 0), &on_nodes(starts, nodes, image, nodes));
+        let row = &comparison.mishaps[0];
+        assert_eq!((comparison.finding, row.mishap, row.count.after), (Slower, Mishap::Pull, nodes));
+    }
+    let before = on_nodes(100, 4, "old", 0);
+    for (name, before, after) in [
+        ("the placeholders pulled it", &before, on_nodes(100, 4, "new", 0)),
+        ("one node was not ready", &before, on_nodes(100, 4, "new", 1)),
+        ("one user has their own", &before, [before.clone(), on_nodes(2, 2, "own", 2)].concat()),
+        ("the old one was pulled too", &on_nodes(100, 4, "old", 4), on_nodes(100, 4, "new", 4)),
+    ] {
+        assert_eq!(compared(before, &after).finding, NoClearChange, "{name}");
+    }
+}
+
+#[test]
+fn a_new_cause_is_flagged_though_no_start_is_slower_and_usual_ones_seldom_are() {
+    let with = |code, count| {
+        let mut side = steady(20, 1_000.0);
+        side[..count].iter_mut().for_each(|sample| sample.causes.push(code));
+        compared(&steady(20, 1_000.0), &side).finding
+    };
+    assert_eq!([1, 3, 10].map(|count| with(Code::CrashLoop, count)), [NoClearChange, TooFew, Slower]);
+    assert_eq!([3, 10].map(|count| with(Code::WarningEvent, count)), [NoClearChange, Slower]);
+    let cold = vec![Sample { causes: vec![Code::CapacityUnavailable], ..came_up(Path::Cold, 300_000.0) }; 20];
+    assert_eq!(compared(&steady(20, 1_000.0), &[steady(20, 1_000.0), cold].concat()).finding, NoClearChange);
+
+    let mut rng = Rng::with_seed(7);
+    let mut side = || {
+        let mut side = on_nodes(30, 2, "old", 0);
+        for code in [Code::ImageNotCached, Code::WarningEvent, Code::InitSlow] {
+            side.iter_mut().filter(|_| rng.f64() < 0.1).for_each(|sample| sample.causes.push(code));
+        }
+        side
+    };
+    let false_alarms = (0..500).filter(|_| compared(&side(), &side()).finding == Slower).count();
+    assert!(false_alarms <= 3, "{false_alarms}");
 }
 
 #[test]

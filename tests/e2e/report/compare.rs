@@ -68,6 +68,20 @@ fn each_format_names_the_path_and_the_phase_that_doubled() {
 }
 
 #[test]
+fn a_slow_tail_and_an_image_that_each_node_pulls_stop_a_rollout() {
+    let pulled = json!({"image": "new", "causes": [{"code": "image-not-cached", "message": "", "fix": ""}]});
+    let desk = Desk::new();
+    desk.write("before", starts(0..500, 8_000.0, json!({"image": "old"})));
+    desk.write("tail", starts(500..900, 8_000.0, json!({})) + &starts(900..1_000, 24_000.0, json!({})));
+    desk.write("pull", starts(500..501, 28_000.0, pulled) + &starts(501..510, 8_000.0, json!({"image": "new"})));
+    for (after, words) in [("tail", "the slowest 10% of coexist +"), ("pull", "1 of 1 pulled the image")] {
+        let output = offline(&format!("compare before {after}")).current_dir(desk.0.path()).output().unwrap();
+        let text = String::from_utf8(output.stdout).unwrap();
+        assert!(output.status.code() == Some(1) && text.lines().next().unwrap().contains(words), "{text}");
+    }
+}
+
+#[test]
 fn a_probe_that_neither_journal_has_is_named_with_those_they_have() {
     let text = String::from_utf8(compare("", "before after --probe coexist --probe zz").stderr).unwrap();
     assert!(text.contains("no probe is named zz: the journals have coexist"), "{text}");
