@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use canary_core::objects::Quantity;
+use canary_core::objects::{Extended, Quantity};
 use canary_core::sizing::limits::MOST_IN_A_BURST;
 use canary_core::sizing::workshop::Workshop;
 use canary_core::sizing::{Size, time};
@@ -37,6 +37,9 @@ pub struct BurstFlags {
     /// The GPUs of each Space [default: the template's]
     #[arg(long, requires = "burst", value_name = "N", value_parser = amount)]
     gpu: Option<Quantity>,
+    /// The other resources of each Space, such as nvidia.com/mig-1g.5gb=1 [default: the template's]
+    #[arg(long, requires = "burst", value_name = "NAME=N,...")]
+    resources: Option<Extended>,
 }
 
 fn part_of_a_day(text: &str) -> Result<Duration, String> {
@@ -57,15 +60,15 @@ impl BurstFlags {
         let Some(spaces) = self.burst else { return Ok(None) };
         // The pod that the cluster would make already has the flags' CPU and memory.
         let space = match facts.space {
-            Some(pod) => overridden(pod, [None, None, self.gpu]),
-            None => overridden(Size::GUIDE, [flags.cpu, flags.memory, self.gpu]),
+            Some(pod) => overridden(pod, [None, None, self.gpu], self.resources),
+            None => overridden(Size::GUIDE, [flags.cpu, flags.memory, self.gpu], self.resources),
         };
         if facts.space.is_none() && flags.cpu.is_none() {
             notes.push(format!("Each Space is assumed to ask for {space}: give --template, or --cpu and --memory."));
         }
         Ok(Some(Workshop {
             spaces: spaces.into(),
-            size: fitted(space, node, "a Space", "--cpu, --memory, --gpu")?,
+            size: fitted(space, node, "a Space", "--cpu, --memory, --gpu, --resources")?,
             at: self.begins_at(zone, notes)?,
             over: self.over.map_or(0, time::ms),
             lasts: self.lasts.map_or(3 * time::HOUR, time::ms),

@@ -1,5 +1,6 @@
 //! Reads demand logs and tables, and keeps the sessions that belong to the pool.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
@@ -117,12 +118,14 @@ impl ReadDemand {
     /// Keeps the sessions for a pool of such nodes. `others` are the nodes of the cluster's other pools.
     pub fn for_pool(self, node: Size, others: &[Size]) -> Result<(History, Vec<String>), SizeError> {
         let Self { logs: mut history, tables, mut notes } = self;
-        let mut left_out = 0;
+        let (mut left_out, mut lacking) = (0, BTreeSet::new());
         let mut keep = |request: &mut Request| {
             let is_ours =
                 request.size.for_node(node).fits_in(node) && !suits_another_better(request.size, node, others);
             request.size = request.size.for_node(node);
             left_out += usize::from(!is_ours);
+            let asked = request.size.extended.amounts().map(|(name, _)| name);
+            lacking.extend(asked.filter(|&name| node.extended.get(name) == 0));
             is_ours
         };
         history.requests.retain_mut(&mut keep);
@@ -145,22 +148,26 @@ impl ReadDemand {
             notes
                 .push(format!("Left out: {sessions} that this pool's nodes cannot hold, or that another pool serves."));
         }
+        if !lacking.is_empty() {
+            let names = text::clean(&text::listed(lacking));
+            notes.push(format!("Some ask for {names}. If this pool's nodes have that, give --node-resources."));
+        }
         limits::check(&history)?;
         Ok((history, notes))
     }
 }
 
-/// A session is taken to run on the smallest kind of node that holds it, and on no GPU that it does not need.
+/// A session is taken to run on the smallest kind of node that holds it, and on no accelerator that it does not need.
 fn suits_another_better(session: Size, node: Size, others: &[Size]) -> bool {
-    let rank = |node: Size| (node.milligpus, node.millicpus / 1_000);
+    let rank = |node: Size| (node.accelerators(), node.millicpus / 1_000);
     others.iter().any(|&other| session.fits_in(other) && rank(other) < rank(node))
 }
 
 fn too_large_a_row(row: u64, size: Size, node: Size, more: usize) -> TableError {
     let more = if more > 0 { format!(", and so do {}", text::count(more, "more row")) } else { String::new() };
     let problem = format!(
-        "it asks for {size}, which is larger than a node of {node}{more}. Check --node-cpu, --node-memory and \
-         --node-gpu, or delete such rows"
+        "it asks for {size}, which is larger than a node of {node}{more}. Check --node-cpu, --node-memory, \
+         --node-gpu and --node-resources, or delete such rows"
     );
     TableError { row, problem }
 }

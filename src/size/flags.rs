@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use canary_core::objects::Quantity;
+use canary_core::objects::{Extended, Quantity};
 use canary_core::pool::plan::{Plan, PoolName};
 
 use crate::config::{Config, values};
@@ -26,7 +26,10 @@ pub struct ModelFlags {
     /// A node's GPUs
     #[arg(long, value_name = "N", value_parser = amount)]
     pub node_gpu: Option<Quantity>,
-    /// A placeholder's CPUs. With any of these three, its size is not searched
+    /// A node's other resources, such as nvidia.com/mig-1g.5gb=56,aws.amazon.com/neuron=16
+    #[arg(long, value_name = "NAME=N,...")]
+    pub node_resources: Option<Extended>,
+    /// A placeholder's CPUs. With any of these four, its size is not searched
     #[arg(long, value_name = "QUANTITY", value_parser = amount)]
     pub placeholder_cpu: Option<Quantity>,
     /// A placeholder's memory
@@ -35,6 +38,9 @@ pub struct ModelFlags {
     /// A placeholder's GPUs
     #[arg(long, value_name = "N", value_parser = amount)]
     pub placeholder_gpu: Option<Quantity>,
+    /// A placeholder's other resources
+    #[arg(long, value_name = "NAME=N,...")]
+    pub placeholder_resources: Option<Extended>,
     /// From a pod's first wait for a node until that node is Ready
     #[arg(long, value_name = "DURATION", value_parser = values::wait)]
     pub launch: Option<Duration>,
@@ -84,6 +90,7 @@ impl ModelFlags {
 
     pub fn sizes_the_placeholder(&self) -> bool {
         self.placeholder_cpu.or(self.placeholder_memory).or(self.placeholder_gpu).is_some()
+            || self.placeholder_resources.is_some()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use canary_core::objects::Quantity;
+use canary_core::objects::{Extended, Quantity};
 use canary_core::pool::plan::Plan;
 use canary_core::sizing::measured::{Measured, Step};
 use canary_core::sizing::model::{Count, Times};
@@ -67,13 +67,15 @@ impl<'a> Setup<'a> {
         let given = [self.flags.node_cpu, self.flags.node_memory, self.flags.node_gpu];
         let only_given = given[0].map(|_| Size::of_node(&Default::default()));
         let base = self.facts.node.or(self.facts.guessed_node).or(only_given).ok_or(SizeError::NoNodeSize)?;
-        let node = overridden(base, given);
+        let node = overridden(base, given, self.flags.node_resources);
         let source = match self.facts.node {
-            _ if given.iter().any(Option::is_some) => Source::Flag,
+            _ if given.iter().any(Option::is_some) || self.flags.node_resources.is_some() => Source::Flag,
             Some(_) => Source::Cluster,
             None => Source::Assumed,
         };
-        self.show("node", format!("{node}{}", if node.bytes == 0 { ", and any memory" } else { "" }), source);
+        // Its disk and its huge pages seldom matter.
+        let shown = Size { extended: node.extended.filter(|name| name.contains('/')), ..node };
+        self.show("node", format!("{shown}{}", if node.bytes == 0 { ", and any memory" } else { "" }), source);
         Ok(node)
     }
 
@@ -86,7 +88,8 @@ impl<'a> Setup<'a> {
             None if self.flags.sizes_the_placeholder() => (Size { pods: 1, ..Size::default() }, Source::Flag),
             None => planned.map_or((Size::GUIDE.within(node), Source::Assumed), |size| (size, Source::Flag)),
         };
-        let size = fitted(overridden(base, given), node, "a placeholder", "the --placeholder-* flags")?;
+        let size = overridden(base, given, self.flags.placeholder_resources);
+        let size = fitted(size, node, "a placeholder", "the --placeholder-* flags")?;
         self.show("placeholder", size.to_string(), source);
         Ok(size)
     }
@@ -94,7 +97,7 @@ impl<'a> Setup<'a> {
     /// `during` is when the disruption budgets matter.
     pub fn model(&mut self, node: Size, zones: u8, during: &Stretch) -> Model {
         let (flags, facts, guide) = (self.flags, self.facts, Model::new(node));
-        let measured = times::measured(self.config, facts.instance_type.as_deref(), node.milligpus > 0);
+        let measured = times::measured(self.config, facts.instance_type.as_deref(), node.accelerators() > 0);
         let mut step = |name, flag, step, assumed| self.time(name, flag, step, &measured, assumed);
         let times = Times {
             warm_start: step("warm-start", flags.warm_start, Some(Step::WarmStart), guide.times.warm_start),
@@ -202,13 +205,14 @@ pub fn count_of(given: &CountOrPlan) -> Result<Count, SizeError> {
     })
 }
 
-/// With the CPUs, memory and GPUs that are given.
-pub fn overridden(base: Size, [cpu, memory, gpus]: [Option<Quantity>; 3]) -> Size {
+/// With the CPUs, memory, GPUs and other resources that are given.
+pub fn overridden(base: Size, [cpu, memory, gpus]: [Option<Quantity>; 3], others: Option<Extended>) -> Size {
     let given = Size::pod(cpu.unwrap_or_default(), memory.unwrap_or_default(), gpus.unwrap_or_default());
     Size {
         millicpus: cpu.map_or(base.millicpus, |_| given.millicpus),
         bytes: memory.map_or(base.bytes, |_| given.bytes),
         milligpus: gpus.map_or(base.milligpus, |_| given.milligpus),
+        extended: base.extended.combine(others.unwrap_or_default(), |base, given| if given > 0 { given } else { base }),
         pods: base.pods,
     }
 }

@@ -6,6 +6,7 @@
 mod autoscaling;
 mod deployment;
 mod event;
+mod extended;
 mod karpenter;
 mod kueue;
 mod meta;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 pub use autoscaling::*;
 pub use deployment::*;
 pub use event::*;
+pub use extended::Extended;
 pub use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 pub use karpenter::*;
 pub use kueue::*;

@@ -9,11 +9,13 @@ pub fn requests(size: Size) -> Requests {
         cpu: Quantity { millis: size.millicpus.into() },
         memory: Quantity::whole(size.bytes),
         gpus: Quantity { millis: size.milligpus.into() },
+        extended: size.extended,
     }
 }
 
 pub fn placeholder(plan: &Plan) -> Option<Size> {
-    plan.promise?.placeholder.map(|requests| Size::pod(requests.cpu, requests.memory, requests.gpus))
+    let Requests { cpu, memory, gpus, extended } = plan.promise?.placeholder?;
+    Some(Size { extended, ..Size::pod(cpu, memory, gpus) })
 }
 
 /// Says so if the pool's placeholders are of another size, by over a tenth of any resource that the plan names.
@@ -21,7 +23,8 @@ pub fn misfit(plan: &Plan, pool: &Deployment) -> Option<String> {
     let (promised, real) = (placeholder(plan)?, Size::of_pod(&pool.spec.template.spec.requests()));
     let amounts = |size: Size| [size.millicpus, size.bytes, size.milligpus];
     let differs = |(promised, real): (i64, i64)| promised > 0 && (promised - real).abs() * 10 > promised;
-    amounts(promised).into_iter().zip(amounts(real)).any(differs).then(|| {
+    let extended = promised.extended.amounts().map(|(name, amount)| (amount, real.extended.get(name)));
+    amounts(promised).into_iter().zip(amounts(real)).chain(extended).any(differs).then(|| {
         format!("The plan is for placeholders of {promised}, and these have {real}, so its promise does not hold.")
     })
 }

@@ -5,7 +5,7 @@ use std::ops::{Add, Sub};
 
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
-use crate::objects::{Quantity, Resources};
+use crate::objects::{Extended, Quantity, Resources};
 use crate::pool::next_node::vcpus;
 
 pub const GIB: i64 = 1 << 30;
@@ -17,12 +17,13 @@ pub struct Size {
     pub millicpus: i64,
     pub bytes: i64,
     pub milligpus: i64,
+    pub extended: Extended,
     pub pods: i64,
 }
 
 impl Size {
     /// The Space of AWS's default template, which is also the placeholder of its guide.
-    pub const GUIDE: Self = Self { millicpus: 2_000, bytes: 8 * GIB, milligpus: 0, pods: 1 };
+    pub const GUIDE: Self = Self { millicpus: 2_000, bytes: 8 * GIB, milligpus: 0, extended: Extended::NONE, pods: 1 };
 
     pub fn pod(cpu: Quantity, memory: Quantity, gpus: Quantity) -> Self {
         let whole = |amount: i128| amount.clamp(0, LARGEST.into()) as i64;
@@ -30,13 +31,15 @@ impl Size {
             millicpus: whole(cpu.millis),
             bytes: whole(memory.millis / 1_000),
             milligpus: whole(gpus.millis),
+            extended: Extended::NONE,
             pods: 1,
         }
     }
 
     pub fn of_pod(requests: &Resources) -> Self {
         let gpus = requests.0.iter().filter(|(name, _)| name.ends_with("/gpu")).map(|(_, amount)| amount.millis);
-        Self::pod(requests.get("cpu"), requests.get("memory"), Quantity { millis: gpus.sum() })
+        let plain = Self::pod(requests.get("cpu"), requests.get("memory"), Quantity { millis: gpus.sum() });
+        Self { extended: Extended::of(requests), ..plain }
     }
 
     pub fn of_node(room: &Resources) -> Self {
@@ -58,8 +61,8 @@ impl Size {
         Some(Self {
             millicpus: cpus * 1_000 - 500,
             bytes: cpus * gib_a_cpu * 9 / 10 * GIB,
-            milligpus: 0,
             pods: LARGEST,
+            ..Self::default()
         })
     }
 
@@ -68,21 +71,28 @@ impl Size {
             && self.bytes <= room.bytes
             && self.milligpus <= room.milligpus
             && self.pods <= room.pods
+            && self.extended.fits_in(room.extended)
+    }
+
+    /// GPUs, their slices, Neuron devices and their like together, in thousandths.
+    pub fn accelerators(self) -> i64 {
+        self.milligpus + self.extended.accelerators().min(LARGEST)
     }
 
     /// Cut down to what `room` has of each resource.
     pub fn within(self, room: Self) -> Self {
-        self.combine(room, i64::min)
+        Self { extended: self.extended.combine(room.extended, i64::min), ..self.combine(room, i64::min) }
     }
 
-    /// Without its memory if the node has none, which stands for an amount that nobody gave.
+    /// Every node has memory and a disk. Where one shows none, nobody gave the amount, and the pod's is left out.
     pub fn for_node(self, node: Self) -> Self {
-        if node.bytes == 0 { Self { bytes: 0, ..self } } else { self }
+        let extended = self.extended.filter(|name| *name != "ephemeral-storage" || node.extended.get(name) > 0);
+        Self { bytes: if node.bytes == 0 { 0 } else { self.bytes }, extended, ..self }
     }
 
     /// Rounded up. A pod cannot ask for a part of a GPU.
     pub fn in_whole_units(self) -> Self {
-        self.combine(Self { millicpus: 1_000, bytes: GIB, milligpus: 1_000, pods: 1 }, |amount, unit| {
+        self.combine(Self { millicpus: 1_000, bytes: GIB, milligpus: 1_000, ..Self::GUIDE }, |amount, unit| {
             (amount + unit - 1) / unit * unit
         })
     }
@@ -90,17 +100,29 @@ impl Size {
     /// The largest share that it takes of any resource that `room` has.
     pub fn share_of(self, room: Self) -> f64 {
         let shares = [(self.millicpus, room.millicpus), (self.bytes, room.bytes), (self.milligpus, room.milligpus)];
-        let known = shares.into_iter().filter(|&(_, whole)| whole > 0);
+        let extended = self.extended.amounts().map(|(name, asked)| (asked, room.extended.get(name)));
+        let known = shares.into_iter().chain(extended).filter(|&(_, whole)| whole > 0);
         known.map(|(asked, whole)| asked as f64 / whole as f64).fold(0.0, f64::max)
     }
 
+    /// With its own extended resources.
     fn combine(self, other: Self, operation: impl Fn(i64, i64) -> i64) -> Self {
         Self {
             millicpus: operation(self.millicpus, other.millicpus),
             bytes: operation(self.bytes, other.bytes),
             milligpus: operation(self.milligpus, other.milligpus),
+            extended: self.extended,
             pods: operation(self.pods, other.pods),
         }
+    }
+
+    /// Most pods have no extended resource, and then cost no look at the node's.
+    fn changed_by(self, other: Self, operation: impl Fn(i64, i64) -> i64 + Copy) -> Self {
+        let plain = self.combine(other, operation);
+        if other.extended.is_empty() {
+            return plain;
+        }
+        Self { extended: self.extended.combine(other.extended, operation), ..plain }
     }
 
     pub fn cpus(self) -> f64 {
@@ -120,7 +142,7 @@ impl Add for Size {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        self.combine(other, |a, b| a + b)
+        self.changed_by(other, |a, b| a + b)
     }
 }
 
@@ -128,7 +150,7 @@ impl Sub for Size {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
-        self.combine(other, |a, b| a - b)
+        self.changed_by(other, |a, b| a - b)
     }
 }
 
@@ -141,17 +163,21 @@ impl fmt::Display for Size {
             (self.bytes > 0).then(|| format!("{}Gi", self.gibibytes())),
             (self.milligpus > 0).then(|| counted(self.gpus(), "GPU")),
         ];
-        let text = crate::text::listed(parts.into_iter().flatten());
+        let extended = self.extended.resources().0.into_iter().map(|(name, amount)| format!("{amount} {name}"));
+        let text = crate::text::clean(&crate::text::listed(parts.into_iter().flatten().chain(extended)));
         f.write_str(if text.is_empty() { "no resources" } else { &text })
     }
 }
 
 impl Serialize for Size {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut size = serializer.serialize_struct("Size", 3)?;
+        let mut size = serializer.serialize_struct("Size", 4)?;
         size.serialize_field("cpu", &self.cpus())?;
         size.serialize_field("memory_gib", &self.gibibytes())?;
         size.serialize_field("gpu", &self.gpus())?;
+        if !self.extended.is_empty() {
+            size.serialize_field("resources", &self.extended)?;
+        }
         size.end()
     }
 }

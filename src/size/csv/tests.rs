@@ -23,7 +23,7 @@ fn at(text: &str) -> i64 {
 
 #[test]
 fn one_session_reads_the_same_however_it_was_saved() {
-    let size = Size { millicpus: 500, bytes: 8 * GIB, milligpus: 0, pods: 1 };
+    let size = Size { millicpus: 500, bytes: 8 * GIB, ..Size::GUIDE };
     let expected =
         Request { start: at("2026-11-23T07:44:00Z"), end: at("2026-11-23T13:05:00Z"), size, ..Request::default() };
     for text in [

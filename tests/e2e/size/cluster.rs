@@ -10,6 +10,14 @@ fn source<'a>(answer: &'a Value, part: &str) -> (&'a str, &'a str) {
     (part["value"].as_str().unwrap(), part["source"].as_str().unwrap())
 }
 
+fn set_quota(lab: &Lab, amounts: Value) {
+    let amounts = amounts.as_object().unwrap();
+    let resources = Vec::from_iter(amounts.iter().map(|(name, amount)| json!({"name": name, "nominalQuota": amount})));
+    let flavors = json!([{"name": "ml-m5-12xlarge", "resources": resources}]);
+    let group = json!({"coveredResources": Vec::from_iter(amounts.keys()), "flavors": flavors});
+    lab.patch("ClusterQueue", "", CLUSTER_QUEUE, json!({"spec": {"resourceGroups": [group]}}));
+}
+
 #[test]
 fn the_model_is_the_clusters_and_its_plan_applies_as_it_is() {
     let lab = Lab::shared();
@@ -59,6 +67,31 @@ fn each_of_two_pools_gets_a_plan_that_sets_only_its_own_size() {
     canary(&lab, "pool apply --plan second.toml --yes").finish().exits(0);
     let replicas = |namespace, name| lab.get("Deployment", namespace, name).unwrap()["spec"]["replicas"].clone();
     assert_eq!([replicas("second-pool", "second"), replicas(WARM_NAMESPACE, PLACEHOLDERS)], [1, 2]);
+}
+
+#[test]
+fn the_slices_that_the_watcher_saw_spaces_ask_for_fill_the_nodes() {
+    const SLICE: &str = "nvidia.com/mig-1g.5gb";
+    let lab = Lab::shared();
+    without_volumes(&lab);
+    patch_template(&lab, json!({"defaultResources": {"limits": {SLICE: "1"}}}));
+    let slices = json!({"status": {"allocatable": {SLICE: "2"}, "capacity": {SLICE: "2"}}}).to_string();
+    for node in lab.nodes() {
+        lab.kubectl().args(["patch", "node", &node, "--subresource=status", "-p", &slices]).finish().exits(0);
+    }
+    set_quota(&lab, json!({"cpu": "240", "memory": "960Gi", SLICE: "9"}));
+    let watch = format!("watch -n {NAMESPACE} --json --journal journal.jsonl");
+    let watcher = start_watching(&lab, &mut canary(&lab, &watch));
+    for name in ["a", "b", "c"] {
+        lab.create_space(Space::new(name));
+        result_for(&lab, &watcher, name);
+    }
+    watcher.signal("TERM");
+    watcher.wait().exits(0);
+
+    let answer = canary(&lab, "size --journal journal.jsonl --try 1 --json").finish().exits(0).result();
+    assert!(source(&answer, "node").0.ends_with(&format!("2 {SLICE}")), "{answer:#}");
+    assert_has(candidate(&answer, "tried"), json!({"starts": 3, "warm_starts": 2}));
 }
 
 #[test]

@@ -28,6 +28,28 @@ fn the_written_plan_replays_as_it_was_advised_and_keeps_its_workshops() {
 }
 
 #[test]
+fn a_tried_plan_of_another_time_zone_moves_no_workshop() {
+    let folder = with_demand();
+    let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
+    let write = |name, text: &str| fs::write(folder.path().join(name), text).unwrap();
+    let paris = "time_zone = 'Europe/Paris'\nplaceholders = 1\n[[window]]\ndate = '2040-01-14'\nplaceholders = 7\n";
+    write("a.toml", "time_zone = 'Asia/Tokyo'\nplaceholders = 2");
+    write("b.toml", paris);
+    write("canary.toml", "[pool]\nplans = ['b.toml']");
+    let size = |args: &str| size_in(&folder, &format!("--demand demand.csv {MODEL} --try a.toml {args}"));
+    for to in ["b.toml", "b.toml --time-zone Europe/Paris", "- -c canary.toml --time-zone Europe/Paris"] {
+        size(&format!("--write-plan {to}")).exits(2).says("in Europe/Paris, and a plan in Asia/Tokyo would move them");
+        assert_eq!(read("b.toml"), paris);
+    }
+    write("a.toml", "time_zone = 'Europe/Paris'\nplaceholders = 2");
+    size("--write-plan b.toml --time-zone Asia/Tokyo").exits(0);
+    assert!(["Europe/Paris", "2040-01-14", "placeholders = 2"].iter().all(|kept| read("b.toml").contains(kept)));
+
+    write("b.toml", "time_zone = 'UTC'\nplaceholders = 2");
+    size("--write-plan b.toml").exits(0).says("no longer has the time zone UTC");
+}
+
+#[test]
 fn a_printed_plan_keeps_the_workshops_of_the_configs_whatever_it_is_compared_with() {
     let folder = with_demand();
     let today = "time_zone = 'UTC'\nplaceholders = 3\n[[window]]\ndate = '2040-01-14'\nplaceholders = 7 # the exam\n";
@@ -81,6 +103,43 @@ fn a_plan_for_placeholders_of_another_size_is_replayed_with_those() {
         .exits(0);
     let tried = size_in(&folder, &format!("{asked} --try plan.toml")).exits(0).result();
     assert_has(&candidate(&tried, "tried")["placeholder"], json!({"cpu": 23.5, "memory_gib": 92.0}));
+}
+
+/// Four Spaces that start together, and each ask for one of `resource`.
+fn log_of(resource: &str) -> String {
+    let (from, to) = ("2026-01-05T08:00:00Z", "2026-01-05T09:00:00Z");
+    let session = |space: u8| {
+        let requests = json!({"cpu": "1", "ephemeral-storage": "1Gi", resource: "1"});
+        let session = json!({
+            "space": space.to_string(), "generations": [1, 1], "started_at": from, "ended_at": to,
+            "requests": requests, "namespace": "team",
+        });
+        format!("{{\"demand\":1,\"session\":{session}}}\n")
+    };
+    (0..4).map(session).collect::<String>()
+        + &format!("{{\"demand\":1,\"watched\":{}}}\n", json!({"from": from, "to": to}))
+}
+
+#[test]
+fn any_resource_takes_room_and_a_plan_remembers_its_placeholders() {
+    let folder = tempfile::tempdir().unwrap();
+    for resource in ["nvidia.com/mig-1g.5gb", "aws.amazon.com/neuroncore", "example.com/dongle"] {
+        fs::write(folder.path().join("log"), log_of(resource)).unwrap();
+        let size = |args: &str| size_in(&folder, &format!("--demand log {MODEL} --json {args}")).exits(0).result();
+        let tried = size(&format!("--try 1 --node-resources {resource}=3"));
+        assert_has(candidate(&tried, "tried"), json!({"starts": 4, "warm_starts": 3}));
+        let lacking = size("--try 1");
+        assert!(lacking["sessions"] == 0 && lacking["notes"].to_string().contains(resource), "{lacking:#}");
+        let burst = size(&format!("--burst 9 --resources {resource}=1 --node-resources {resource}=3"));
+        assert_has(&burst["workshop"], json!({"placeholders": 3}));
+        assert_eq!(burst["workshop"]["space"]["resources"], json!({resource: "1"}));
+    }
+    let promise = "[promise]\nshare = 0.9\nwithin = '60s'\nnode_hours_per_week = 1\nplaceholder_resources = 'a.io/b=2'";
+    fs::write(folder.path().join("plan.toml"), format!("time_zone = 'UTC'\nplaceholders = 1\n{promise}")).unwrap();
+    fs::write(folder.path().join("log"), log_of("a.io/b")).unwrap();
+    let model = MODEL.replace("--placeholder-cpu 2", "--node-resources a.io/b=3");
+    let saved = size_in(&folder, &format!("--demand log {model} --try plan.toml --write-plan -")).exits(0).stdout;
+    assert!(saved.contains("placeholder_resources = \"a.io/b=2\""), "{saved}");
 }
 
 #[test]

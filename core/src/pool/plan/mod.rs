@@ -19,7 +19,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 pub use window::{When, Window, skipped_on};
 
-use crate::objects::{Deployment, Quantity};
+use crate::objects::{Deployment, Extended, Quantity};
 use crate::typed;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +49,7 @@ pub struct Requests {
     pub cpu: Quantity,
     pub memory: Quantity,
     pub gpus: Quantity,
+    pub extended: Extended,
 }
 
 /// From `at`, the plan wants this many placeholders.

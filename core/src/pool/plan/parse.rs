@@ -45,6 +45,7 @@ struct PromiseTable {
     placeholder_cpu: Option<Field>,
     placeholder_memory: Option<Field>,
     placeholder_gpu: Option<Field>,
+    placeholder_resources: Option<Field>,
 }
 
 impl Plan {
@@ -137,7 +138,9 @@ impl Reader<'_> {
         };
         let amount =
             |field: &Option<Field>| field.as_ref().map_or(Ok(Quantity::ZERO), |field| self.read(field, quantity));
+        let extended = table.placeholder_resources.as_ref().map(|field| self.read(field, str::parse));
         let requests = Requests {
+            extended: extended.transpose()?.unwrap_or_default(),
             cpu: amount(&table.placeholder_cpu)?,
             memory: amount(&table.placeholder_memory)?,
             gpus: amount(&table.placeholder_gpu)?,

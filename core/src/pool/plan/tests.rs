@@ -152,7 +152,8 @@ proptest! {
         amounts in prop::option::of((1..1_i128 << 50, 0..1_i128 << 50, 0..2_i128)),
     ) {
         let of = |millis| crate::objects::Quantity { millis };
-        let placeholder = amounts.map(|(cpu, memory, gpus)| Requests { cpu: of(cpu), memory: of(memory), gpus: of(gpus) });
+        let extended = format!("a.io/b={},hugepages-2Mi=1Gi", seconds % 3).parse().unwrap_or_default();
+        let placeholder = amounts.map(|(cpu, memory, gpus)| Requests { cpu: of(cpu), memory: of(memory), gpus: of(gpus), extended });
         plan.pool = Some("warm/placeholders".parse().unwrap());
         let within = Duration::from_secs(seconds);
         plan.promise = Some(Promise { share, within, node_hours_per_week: hours, placeholder });

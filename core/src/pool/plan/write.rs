@@ -40,10 +40,11 @@ fn promise_lines(promise: &Promise) -> Vec<String> {
         format!("within = \"{}\"", humantime::format_duration(promise.within)),
         format!("node_hours_per_week = {:?}", promise.node_hours_per_week),
     ];
-    let Requests { cpu, memory, gpus } = promise.placeholder.unwrap_or_default();
+    let Requests { cpu, memory, gpus, extended } = promise.placeholder.unwrap_or_default();
     let named =
         [("cpu", cpu), ("memory", memory), ("gpu", gpus)].into_iter().filter(|(_, amount)| *amount > Quantity::ZERO);
     lines.extend(named.map(|(resource, amount)| format!("placeholder_{resource} = \"{amount}\"")));
+    lines.extend((!extended.is_empty()).then(|| format!("placeholder_resources = \"{extended}\"")));
     lines
 }
 

@@ -26,7 +26,10 @@ fn part_of(node: Size, share: f64, least: Size, spaces: &[Size]) -> Size {
         let amount = ((of(&node) - spared) as f64 * share) as i64 / unit * unit;
         of(&least).max(if spaces.iter().any(|space| of(space) > 0) { amount } else { 0 })
     };
+    let asked = node.extended.filter(|name| spaces.iter().any(|space| space.extended.get(name) > 0));
+    let devices = asked.filter(|name| name.contains('/'));
     Size {
+        extended: devices.combine(least.extended, |all, least| least.max((all as f64 * share) as i64 / 1_000 * 1_000)),
         millicpus: part(|size| size.millicpus, 1_000, 1),
         bytes: part(|size| size.bytes, GIB, 1),
         milligpus: part(|size| size.milligpus, 1_000, 0),

@@ -3,13 +3,19 @@
 mod karpenter;
 mod node;
 mod placeholders;
+mod ready;
 mod scheduler;
+mod waiting;
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
+use karpenter::Packing;
 use node::Node;
+use ready::ReadyNodes;
+use waiting::{Need, Waiting};
 
+use super::history::Zones;
 use super::load::Load;
 use super::model::{Model, Pool};
 use super::time::{Ms, Stretch};
@@ -70,15 +76,21 @@ struct Cluster<'a> {
     now: Ms,
     /// Every node that there has been.
     nodes: Vec<Node>,
-    ready: Vec<usize>,
+    ready: ReadyNodes,
     /// The first is the next to be Ready.
     launching: VecDeque<usize>,
     timers: BinaryHeap<Reverse<(Ms, Event)>>,
-    /// Sessions without a node, the oldest first.
-    waiting: Vec<usize>,
+    /// Sessions that the scheduler has yet to look at, the oldest first.
+    arrived: Vec<usize>,
+    waiting: Waiting,
+    /// Since the waiting sessions were last tried.
+    has_more_room: bool,
+    /// `None` if the pending pods must be packed afresh.
+    packing: Option<Packing>,
     node_of: Vec<Option<usize>>,
     /// The node of each placeholder that has one, the oldest first.
     placeholders: Vec<usize>,
+    placeholders_by_zone: [usize; Zones::MOST as usize],
     wanted: usize,
     outcomes: Vec<Outcome>,
 }
@@ -92,12 +104,16 @@ impl<'a> Cluster<'a> {
             pool,
             now: load.during.start,
             nodes: Vec::new(),
-            ready: Vec::new(),
+            ready: ReadyNodes::new(),
             launching: VecDeque::new(),
             timers: resizes.collect(),
-            waiting: Vec::new(),
+            arrived: Vec::new(),
+            waiting: Waiting::default(),
+            has_more_room: false,
+            packing: None,
             node_of: vec![None; load.requests.len()],
             placeholders: Vec::new(),
+            placeholders_by_zone: Default::default(),
             wanted: pool.count_at(load.during.start),
             outcomes: vec![Outcome::default(); load.requests.len()],
         }
@@ -134,7 +150,7 @@ impl<'a> Cluster<'a> {
 
     fn begin_warm(&mut self, running: &[usize]) {
         let own_nodes = if self.model.one_placeholder_a_node { self.wanted } else { 0 };
-        while self.ready.len() < own_nodes && self.may_launch() {
+        while self.ready.count() < own_nodes && self.may_launch() {
             self.add_ready_node(None);
         }
         running.iter().for_each(|&session| self.adopt(session));
@@ -154,7 +170,7 @@ impl<'a> Cluster<'a> {
             Event::NodeReady => self.node_is_ready(),
             Event::End(session) => self.end(session),
             Event::Start(session) if self.load.requests[session].already_running => self.adopt(session),
-            Event::Start(session) => self.waiting.push(session),
+            Event::Start(session) => self.arrived.push(session),
             Event::Consolidate(node) => self.consolidate(node),
         }
     }
@@ -162,15 +178,24 @@ impl<'a> Cluster<'a> {
     /// Spaces have the higher priority, so they choose first.
     fn settle(&mut self) {
         self.scale_down();
-        let mut waiting = std::mem::take(&mut self.waiting);
-        waiting.retain(|&session| !self.schedule(session));
-        self.waiting = waiting;
+        if std::mem::take(&mut self.has_more_room) {
+            self.schedule_waiting();
+        }
+        let mut arrived = std::mem::take(&mut self.arrived);
+        arrived.retain(|&session| !self.schedule(session));
+        arrived.iter().for_each(|&session| self.waiting.add(self.need_of(session), session));
         self.place_placeholders();
-        self.provision();
+        self.provision(&arrived);
+        arrived.clear();
+        self.arrived = arrived;
+    }
+
+    fn need_of(&self, session: usize) -> Need {
+        Need::of(&self.load.requests[session])
     }
 
     fn give_up_waiting(&mut self) {
-        for &session in &self.waiting {
+        for &session in self.waiting.lines().flat_map(|(_, line)| line) {
             self.outcomes[session].wait = self.now.max(self.load.during.end) - self.load.requests[session].start;
         }
     }

@@ -7,10 +7,21 @@ use crate::sizing::time::{Ms, Stretch};
 const SCORED_MILLICPUS: i64 = 100;
 const SCORED_BYTES: i64 = 200 << 20;
 
+/// A bit for each zone.
+pub type ZoneSet = u16;
+
+/// `None` is any zone.
+pub fn zone_set(zone: Option<u8>) -> ZoneSet {
+    zone.map_or(ZoneSet::MAX, |zone| 1 << zone)
+}
+
 pub struct Node {
     /// Its end is open until the node is removed.
     pub life: Stretch,
     pub ready_at: Ms,
+    /// Once it is Ready: its slot among those nodes, and how many were Ready before it.
+    pub slot: usize,
+    pub turn: usize,
     pub zone: u8,
     pub free: Size,
     /// How full the scheduler takes it to be.
@@ -28,6 +39,8 @@ impl Node {
         Self {
             life: launched_at..Ms::MAX,
             ready_at,
+            slot: 0,
+            turn: 0,
             zone,
             free: room,
             fullness: 0,

@@ -1,6 +1,11 @@
 //! Where a Space goes: the emptiest node with room, or else in place of placeholders.
 
-use super::node::Node;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::node::{Node, zone_set};
+use super::ready::{Amounts, Offer};
+use super::waiting::Need;
 use super::{Cluster, Outcome, Placed};
 use crate::sizing::size::Size;
 use crate::sizing::time::Ms;
@@ -10,11 +15,27 @@ use crate::sizing::time::Ms;
 pub(super) const TO_THE_SCHEDULER: Ms = 300;
 
 impl Cluster<'_> {
+    /// The oldest first. Once one is refused, so is the rest of its line.
+    pub(super) fn schedule_waiting(&mut self) {
+        let offer = self.ready.offer();
+        let may_fit =
+            |need: Need| [&offer.free, &offer.after_evicting].iter().any(|room| Amounts::of(need.size).fit_in(room));
+        let lines = self.waiting.lines().filter(|&(need, _)| may_fit(need));
+        let mut firsts: BinaryHeap<_> = lines.filter_map(|(_, line)| line.first().copied().map(Reverse)).collect();
+        while let Some(Reverse(session)) = firsts.pop() {
+            if self.schedule(session) {
+                let need = self.need_of(session);
+                self.waiting.remove(need, session);
+                firsts.extend(self.waiting.oldest(need).map(Reverse));
+            }
+        }
+    }
+
     /// False if it must wait.
     pub(super) fn schedule(&mut self, session: usize) -> bool {
         let request = self.load.requests[session];
         let times = self.model.times;
-        let (node, takes) = match self.emptiest(request.size, |node| node.is_in(request.zone)) {
+        let (node, takes) = match self.emptiest(Need::of(&request)) {
             Some(node) => (node, times.warm_start),
             None => match self.preempt(request.size, request.zone) {
                 Some(node) => (node, times.preempt_start),
@@ -41,7 +62,7 @@ impl Cluster<'_> {
     pub(super) fn adopt(&mut self, session: usize) {
         let request = self.load.requests[session];
         if request.size.fits_in(self.model.node) {
-            let found = self.emptiest(request.size, |node| node.is_in(request.zone));
+            let found = self.emptiest(Need::of(&request));
             let node = found.unwrap_or_else(|| self.add_ready_node(request.zone));
             self.bind(node, request.size);
             self.node_of[session] = Some(node);
@@ -52,40 +73,57 @@ impl Cluster<'_> {
         let request = self.load.requests[session];
         if let Some(node) = self.node_of[session].take() {
             self.unbind(node, request.size);
-        } else if self.launching.is_empty() && self.waiting.contains(&session) {
-            self.waiting.retain(|&other| other != session);
+        } else if self.launching.is_empty() && self.waiting.remove(Need::of(&request), session) {
             self.outcomes[session].wait = request.end - request.start;
         }
     }
 
-    pub(super) fn emptiest(&self, pod: Size, allows: impl Fn(&Node) -> bool) -> Option<usize> {
-        let ready = self.ready.iter().map(|&index| (index, &self.nodes[index]));
-        let feasible = ready.filter(|(_, node)| pod.fits_in(node.free) && allows(node));
-        feasible.min_by_key(|(_, node)| node.fullness).map(|(index, _)| index)
+    fn emptiest(&self, need: Need) -> Option<usize> {
+        let (amounts, zones) = (Amounts::of(need.size), zone_set(need.zone));
+        let may_suit = |offer: &Offer| amounts.fit_in(&offer.free) && offer.zones & zones != 0;
+        self.ready.emptiest(may_suit, |node| need.size.fits_in(self.nodes[node].free))
     }
 
     /// The scheduler picks the node with the fewest victims, and then the one whose victim is the youngest.
     fn preempt(&mut self, pod: Size, zone: Option<u8>) -> Option<usize> {
+        if !Amounts::of(pod).fit_in(&self.ready.offer().after_evicting) {
+            return None;
+        }
         let victims = |node: &Node| {
             let freed = std::iter::successors(Some(node.free), |&room| Some(room + self.pool.placeholder));
             freed.take(node.placeholders + 1).position(|room| pod.fits_in(room))
         };
         let held = self.placeholders.iter().rev().copied().filter(|&node| self.nodes[node].is_in(zone));
         let candidates = held.filter_map(|node| Some((node, victims(&self.nodes[node])?)));
-        let (node, victims) = candidates.min_by_key(|&(_, victims)| victims)?;
+        let fewest = || candidates.clone().min_by_key(|&(_, victims)| victims);
+        let has_one_a_node = self.model.one_placeholder_a_node;
+        let (node, victims) = if has_one_a_node { candidates.clone().next() } else { fewest() }?;
         (0..victims).for_each(|_| self.remove_placeholder(node));
         Some(node)
     }
 
     /// Returns when the node has the image.
     pub(super) fn bind(&mut self, node: usize, pod: Size) -> Ms {
-        let node = &mut self.nodes[node];
-        node.add(pod, self.model.node);
-        *node.pulled_at.get_or_insert(self.now + self.model.times.pull)
+        self.nodes[node].add(pod, self.model.node);
+        self.update_offer(node);
+        *self.nodes[node].pulled_at.get_or_insert(self.now + self.model.times.pull)
     }
 
     pub(super) fn unbind(&mut self, node: usize, pod: Size) {
         self.nodes[node].remove(pod, self.model.node);
+        self.offer_more_room(node);
+    }
+
+    /// A pod has left the node, or it is new.
+    pub(super) fn offer_more_room(&mut self, node: usize) {
+        self.has_more_room = true;
+        self.update_offer(node);
         self.consolidate_if_empty(node);
+    }
+
+    fn update_offer(&mut self, node: usize) {
+        let (node, placeholder) = (&self.nodes[node], self.pool.placeholder);
+        let repels = self.model.one_placeholder_a_node && node.placeholders > 0;
+        self.ready.set(node.slot, Offer::of(node, placeholder, !repels && placeholder.fits_in(node.free)));
     }
 }

@@ -3,19 +3,27 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::objects::Extended;
 use crate::pool::plan::Plan;
 use crate::sizing::simulator::Placed;
 use crate::sizing::size::GIB;
 use crate::sizing::time::{DAY, MINUTE, WEEK};
 use crate::testing::seeded;
 
-const NODE: Size = Size { millicpus: 8_000, bytes: 32 * GIB, milligpus: 2_000, pods: 6 };
+fn slices(count: i64) -> Extended {
+    format!("nvidia.com/mig-1g.5gb={count}").parse().unwrap_or_default()
+}
+
+fn node() -> Size {
+    Size { millicpus: 8_000, bytes: 32 * GIB, milligpus: 2_000, extended: slices(3), pods: 6 }
+}
 
 fn sizes() -> impl Strategy<Value = Size> {
-    (0..=8_000_i64, 0..=32_i64, 0..=2_i64).prop_map(|(millicpus, gib, gpus)| Size {
+    (0..=8_000_i64, 0..=32_i64, 0..=2_i64, 0..=2_i64).prop_map(|(millicpus, gib, gpus, mig)| Size {
         millicpus,
         bytes: gib * GIB,
         milligpus: gpus * 1_000,
+        extended: slices(mig),
         pods: 1,
     })
 }
@@ -37,7 +45,7 @@ fn cluster() -> impl Strategy<Value = (Model, Pool)> {
             one_placeholder_a_node,
             spreads_over_zones,
             consolidate_after: Some(after),
-            ..Model::new(NODE)
+            ..Model::new(node())
         };
         let planned = || Pool::planned(placeholder, Plan::parse(plan).unwrap());
         (model, if is_planned { planned() } else { Pool::fixed(placeholder, count) })
@@ -62,7 +70,7 @@ proptest! {
         for moment in up().map(|(during, _)| during.start) {
             let used = up().filter(|(during, _)| during.contains(&moment)).fold(Size::default(), |sum, (_, size)| sum + size);
             let nodes = replay.nodes.iter().filter(|life| life.contains(&moment));
-            prop_assert!(used.fits_in(nodes.fold(Size::default(), |sum, _| sum + NODE)));
+            prop_assert!(used.fits_in(nodes.fold(Size::default(), |sum, _| sum + node())));
         }
     }
 
