@@ -1,27 +1,28 @@
 //! Reads demand logs and tables, and keeps the sessions that belong to the pool.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use canary_core::record::demand::Session;
+use canary_core::record::demand::{Assembler, Session};
 use canary_core::sizing::history::Request;
+use canary_core::sizing::limits::{MOST_SESSIONS, PastLimit};
 use canary_core::sizing::{History, Size, limits};
 use canary_core::text;
 use jiff::tz::TimeZone;
 
 use super::SizeError;
-use super::csv::{self, DateOrder, TableError};
-use crate::config::{self, values};
+use super::csv::{self, DateOrder, TableError, Terms};
+use super::input::Input;
+use crate::config::values;
 use crate::store;
 
-pub const LARGEST_TABLE: u64 = 128 << 20;
+pub const LARGEST_TABLE: u64 = 512 << 20;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Demand")]
 pub struct DemandFlags {
-    /// Demand logs, or CSV with started_at, ended_at, cpu, memory_gib and gpu [default: the log beside the journal]
+    /// Demand logs, or CSV with started_at, ended_at, cpu, memory_gib and gpu; `-` is stdin [default: the log beside the journal]
     #[arg(long, value_name = "FILE", num_args = 1..)]
     pub demand: Vec<PathBuf>,
     /// How the CSV's dates such as 03/04/2026 are read, if no row shows it
@@ -38,8 +39,9 @@ pub struct DemandFlags {
 impl DemandFlags {
     fn keeps(&self, session: &Session) -> bool {
         let allows =
-            |only: &[String], value: &Option<String>| only.is_empty() || value.iter().any(|value| only.contains(value));
-        allows(&self.only_namespace, &session.namespace) && allows(&self.only_template, &session.template)
+            |only: &[String], value: Option<&String>| only.is_empty() || value.is_some_and(|it| only.contains(it));
+        allows(&self.only_namespace, session.namespace.as_deref())
+            && allows(&self.only_template, session.template.as_deref())
     }
 }
 
@@ -60,7 +62,7 @@ impl ReadDemand {
             if log.metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
                 return Err(SizeError::NoLog(log));
             }
-            read.add_log(&log, flags)?;
+            read.add_log(&log, open(&log)?, flags)?;
         }
         let mut seen = Vec::new();
         for path in &flags.demand {
@@ -74,22 +76,22 @@ impl ReadDemand {
     }
 
     fn add_file(&mut self, path: &Path, flags: &DemandFlags, zone: &TimeZone) -> Result<(), SizeError> {
-        const OPENING: u64 = 4_096;
-        let unreadable = |source| SizeError::ReadDemand { path: path.into(), source };
-        let (mut file, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
-        file.by_ref().take(OPENING).read_to_end(&mut bytes).map_err(unreadable)?;
-        if store::demand::is_log(&bytes) {
-            return self.add_log(path, flags);
+        let input = open(path)?;
+        let path = if path == Path::new("-") { Path::new("stdin") } else { path };
+        if input.opening.split(|&byte| byte == b'\n').any(store::demand::is_log) {
+            return self.add_log(path, input, flags);
         }
-        // A pipe has no length to ask for.
-        let is_known_too_large = file.metadata().map_err(unreadable)?.len() > LARGEST_TABLE;
-        if is_known_too_large
-            || file.take(LARGEST_TABLE).read_to_end(&mut bytes).map_err(unreadable)? as u64 == LARGEST_TABLE
-        {
+        if input.length > LARGEST_TABLE {
             return Err(SizeError::TableTooLarge(path.into()));
         }
-        let table = csv::parse(&config::decode(&bytes), zone, flags.dates, &mut self.logs.zones)
-            .map_err(|error| SizeError::Table { path: path.into(), error })?;
+        let (most_sessions, mut text) = (self.room(), input.text.take(LARGEST_TABLE + 2));
+        let table =
+            csv::parse(&mut text, Terms { zone, order: flags.dates, zones: &mut self.logs.zones, most_sessions });
+        // A pipe has no length to ask for.
+        if text.limit() == 0 {
+            return Err(SizeError::TableTooLarge(path.into()));
+        }
+        let table = table.map_err(|error| SizeError::Table { path: path.into(), error })?;
         let name = text::clean(&path.to_string_lossy());
         if !table.ignored_columns.is_empty() {
             self.notes.push(format!("These columns of {name} were not used: {}.", text::listed(table.ignored_columns)));
@@ -103,8 +105,18 @@ impl ReadDemand {
         Ok(())
     }
 
-    fn add_log(&mut self, path: &Path, flags: &DemandFlags) -> Result<(), SizeError> {
-        let mut log = store::demand::read(path)?;
+    /// How many more sessions the limit allows.
+    fn room(&self) -> usize {
+        MOST_SESSIONS - self.logs.requests.len() - self.tables.iter().map(|(_, rows)| rows.len()).sum::<usize>()
+    }
+
+    fn add_log(&mut self, path: &Path, input: Input, flags: &DemandFlags) -> Result<(), SizeError> {
+        let (mut assembler, room) = (Assembler::default(), self.room());
+        store::demand::read_entries(path, input.text, |entry| {
+            assembler.take(entry);
+            if assembler.sessions() > room { Err(io::Error::other(PastLimit::Sessions)) } else { Ok(()) }
+        })?;
+        let mut log = assembler.finish();
         log.sessions.retain(|session| flags.keeps(session));
         self.logs.add_log(&log);
         Ok(())
@@ -155,6 +167,10 @@ impl ReadDemand {
         limits::check(&history)?;
         Ok((history, notes))
     }
+}
+
+fn open(path: &Path) -> Result<Input, SizeError> {
+    Input::open(path).map_err(|source| SizeError::ReadDemand { path: path.into(), source })
 }
 
 /// A session is taken to run on the smallest kind of node that holds it, and on no accelerator that it does not need.

@@ -6,6 +6,7 @@ mod cluster;
 mod csv;
 mod demand;
 mod flags;
+mod input;
 pub mod plan_file;
 mod setup;
 mod times;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
-use canary_core::record::demand::{Assembler, Compactor, Demand, Entry, LineError, OPENING, Remains};
+use canary_core::record::demand::{Compactor, Entry, LineError, OPENING, Remains};
 use canary_core::text;
 use jiff::Timestamp;
 
@@ -40,13 +40,16 @@ pub fn is_log(first_bytes: &[u8]) -> bool {
 }
 
 /// A damaged line is passed over with a warning, unless no line can be read.
-pub fn read(path: &Path) -> Result<Demand, DemandReadError> {
-    let mut assembler = Assembler::default();
+pub fn read_entries(
+    path: &Path,
+    input: impl io::Read,
+    mut take_entry: impl FnMut(Entry) -> io::Result<()>,
+) -> Result<(), DemandReadError> {
     let (mut lines, mut damaged, mut first_damaged, mut first_newer) = (0, 0, None, None);
     let take = |line: &[u8]| {
         lines += 1;
         match Entry::from_line(line) {
-            Ok(entry) => assembler.take(entry),
+            Ok(entry) => take_entry(entry)?,
             Err(LineError::Damaged) => {
                 damaged += 1;
                 first_damaged.get_or_insert(lines);
@@ -55,7 +58,7 @@ pub fn read(path: &Path) -> Result<Demand, DemandReadError> {
         }
         Ok(())
     };
-    let read = File::open(path).and_then(|file| each_line(&mut BufReader::new(file), take));
+    let read = each_line(&mut BufReader::new(input), take);
     read.map_err(|source| DemandReadError::Read { path: path.into(), source })?;
     let nothing_read = first_damaged.filter(|_| damaged == lines).map(|line| (line, LineError::Damaged));
     if let Some((line, source)) = first_newer.or(nothing_read) {
@@ -65,7 +68,7 @@ pub fn read(path: &Path) -> Result<Demand, DemandReadError> {
         let skipped = text::count(damaged as usize, "damaged line");
         tracing::warn!("skipped {skipped} of {}; the first is line {line}", path.display());
     }
-    Ok(assembler.finish())
+    Ok(())
 }
 
 #[derive(Clone, Debug)]
@@ -121,8 +124,20 @@ fn each_line(input: &mut impl BufRead, mut take: impl FnMut(&[u8]) -> io::Result
 mod tests {
     use std::fs;
 
+    use canary_core::record::demand::{Assembler, Demand};
+
     use super::*;
     use crate::testing::fixture;
+
+    fn read(path: &Path) -> Result<Demand, DemandReadError> {
+        let mut assembler = Assembler::default();
+        let take = |entry| {
+            assembler.take(entry);
+            Ok(())
+        };
+        read_entries(path, File::open(path).unwrap(), take)?;
+        Ok(assembler.finish())
+    }
 
     #[test]
     fn a_torn_line_and_a_compaction_change_nothing_and_a_later_releases_line_is_kept() {

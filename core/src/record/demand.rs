@@ -8,6 +8,7 @@ mod watched;
 
 use std::sync::Arc;
 
+use internment::Intern;
 use jiff::Timestamp;
 pub use log::{Assembler, Compactor, Entry, LineError, OPENING, Remains};
 use serde::{Deserialize, Serialize};
@@ -24,10 +25,10 @@ pub struct Session {
     pub ended_at: Option<Timestamp>,
     /// The whole pod's. Equal sessions share one.
     pub requests: Arc<Resources>,
-    pub namespace: Option<String>,
-    pub template: Option<String>,
+    pub namespace: Option<Intern<String>>,
+    pub template: Option<Intern<String>>,
     /// The zone that its volume tied it to at the request. A new Space has none.
-    pub zone: Option<String>,
+    pub zone: Option<Intern<String>>,
     /// The path that its start was seen to take.
     pub path: Option<Path>,
     /// It began while we were not looking. It takes room, but is no start to count.

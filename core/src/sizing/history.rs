@@ -58,6 +58,7 @@ impl Zones {
 
 impl History {
     pub fn add_log(&mut self, log: &Demand) {
+        self.requests.reserve_exact(log.sessions.len());
         for session in &log.sessions {
             self.requests.push(Request {
                 start: session.started_at.as_millisecond(),
@@ -78,7 +79,11 @@ impl History {
         rows.sort_by_key(|row| row.start);
         let runs = rows.chunk_by(|before, after| after.start - before.start < WEEK);
         let watched: Vec<Stretch> = runs.filter_map(|run| Some(run.first()?.start..run.last()?.start + 1)).collect();
-        self.requests.append(&mut rows);
+        if self.requests.is_empty() {
+            self.requests = rows;
+        } else {
+            self.requests.append(&mut rows);
+        }
         self.put_in_order(watched);
     }
 

@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use super::history::History;
 use super::time::{self, DAY, MINUTE, Ms};
 
-pub const MOST_SESSIONS: usize = 1_000_000;
+/// A whole demand log of 10,000 users who each start a Space every working day. The readers hold to it.
+pub const MOST_SESSIONS: usize = 3_000_000;
 pub const MOST_IN_A_BURST: usize = 1_000;
 const BURST: Ms = 5 * MINUTE;
 const MOST_AT_ONCE: usize = 10_000;
@@ -29,9 +30,6 @@ pub enum PastLimit {
 }
 
 pub fn check(history: &History) -> Result<(), PastLimit> {
-    if history.requests.len() > MOST_SESSIONS {
-        return Err(PastLimit::Sessions);
-    }
     let watched = history.watched.first().zip(history.watched.last()).map(|(first, last)| first.start..last.end);
     if let Some(span) = history.span().into_iter().chain(watched).find(|span| span.end - span.start > LONGEST) {
         return Err(PastLimit::Length(time::timestamp(span.start), time::timestamp(span.end)));

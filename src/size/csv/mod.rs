@@ -6,9 +6,14 @@ mod header;
 #[cfg(test)]
 mod tests;
 
+use std::io::{BufReader, Read};
+
+use amounts::Amounts;
+use canary_core::objects::{Extended, Resources};
 use canary_core::sizing::Size;
 use canary_core::sizing::history::{Request, STILL_RUNNING, Zones};
-use canary_core::sizing::limits::{MOST_SESSIONS, PastLimit};
+use canary_core::sizing::limits::PastLimit;
+use canary_core::sizing::time::Ms;
 use canary_core::text;
 use csv::StringRecord;
 pub use dates::DateOrder;
@@ -33,75 +38,133 @@ pub struct Table {
     pub has_local_times: bool,
 }
 
-/// `order` is needed only where no date shows whether the day or the month comes first.
-pub fn parse(text: &str, zone: &TimeZone, order: Option<DateOrder>, zones: &mut Zones) -> Result<Table, TableError> {
-    let header = Header::find(text)?;
-    let mut dates = Dates::new(zone, order);
-    each_row(text, &header, |record, _| {
-        [Column::Start, Column::End].into_iter().try_for_each(|column| dates.learn_order(header.cell(record, column)))
-    })?;
-    let mut sessions = Vec::new();
-    each_row(text, &header, |record, row| {
-        sessions.push((session(record, &header, &mut dates, zones)?, row));
-        Ok(())
-    })?;
+enum CellError {
+    /// It can be read in two ways, and a later row may yet show which is meant.
+    Unsettled(String),
+    Wrong(String),
+}
+
+impl From<String> for CellError {
+    fn from(problem: String) -> Self {
+        Self::Wrong(problem)
+    }
+}
+
+/// What a table is read with.
+pub struct Terms<'a> {
+    pub zone: &'a TimeZone,
+    /// Needed only where no date shows it.
+    pub order: Option<DateOrder>,
+    pub zones: &'a mut Zones,
+    /// What other files have left of the limit.
+    pub most_sessions: usize,
+}
+
+/// Reads the text of an [`Input`](super::input::Input) in one pass, and stops at the first row that is wrong.
+pub fn parse(text: impl Read, terms: Terms) -> Result<Table, TableError> {
+    let mut text = BufReader::new(text);
+    let header = Header::find(&mut text)?;
+    let (dates, amounts) = (Dates::new(terms.zone, terms.order), Amounts::new(header.delimiter));
+    let mut rows = Rows { header: &header, dates, amounts, zones: terms.zones };
+    let (mut reader, mut record) = (header::reader(text, header.delimiter), StringRecord::new());
+    let (mut sessions, mut unsettled) = (Vec::new(), Vec::new());
+    loop {
+        let more = reader.read_record(&mut record);
+        // A record's own position is before any blank lines that lead it, so count from its end.
+        let row = header.row + reader.position().line() - 1;
+        let fault = |problem| TableError { row, problem };
+        if !more.map_err(|error| fault(error.to_string()))? {
+            break;
+        }
+        // The header comes again where files were joined.
+        if record.iter().all(|cell| cell.trim().is_empty()) || header.is_repeated_in(&record) {
+            continue;
+        }
+        if sessions.len() == terms.most_sessions {
+            return Err(fault(PastLimit::Sessions.to_string()));
+        }
+        header.check_width(&record).and_then(|()| rows.learn_from(&record)).map_err(fault)?;
+        let session = match rows.session(&record) {
+            Ok(session) => session,
+            Err(CellError::Wrong(problem)) => return Err(fault(problem)),
+            Err(CellError::Unsettled(_)) => {
+                unsettled.push((sessions.len(), record.clone()));
+                Request::default()
+            }
+        };
+        sessions.push((session, row));
+    }
+    for (place, record) in unsettled {
+        let (session, row) = &mut sessions[place];
+        let fault = |(CellError::Unsettled(problem) | CellError::Wrong(problem))| TableError { row: *row, problem };
+        *session = rows.session(&record).map_err(fault)?;
+    }
     if let [(_, row), _, ..] = sessions[..]
-        && !dates.has_times
+        && !rows.dates.has_times
     {
         let problem = "it has a date and no time, as has every row: save those columns with the time of day".into();
         return Err(TableError { row, problem });
     }
-    Ok(Table { sessions, has_local_times: dates.has_local_times, ignored_columns: header.ignored })
+    Ok(Table { sessions, has_local_times: rows.dates.has_local_times, ignored_columns: header.ignored })
 }
 
-/// Leaves out blank rows, and the header again where files were joined.
-fn each_row(
-    text: &str,
-    header: &Header,
-    mut take: impl FnMut(&StringRecord, u64) -> Result<(), String>,
-) -> Result<(), TableError> {
-    let body = &text.as_bytes()[header.body_offset..];
-    let (mut reader, mut record, mut taken) = (header::reader(body, header.delimiter), StringRecord::new(), 0);
-    loop {
-        let more = reader.read_record(&mut record);
-        // A record's own position is before any blank lines that lead it, so count from its end.
-        let ends_in_newline = reader.position().byte() < body.len() as u64 || body.ends_with(b"\n");
-        let row = header.row + reader.position().line() - u64::from(ends_in_newline);
-        let fault = |problem| TableError { row, problem };
-        if !more.map_err(|error| fault(error.to_string()))? {
-            return Ok(());
-        }
-        if record.iter().all(str::is_empty) || header.is_repeated_in(&record) {
-            continue;
-        }
-        taken += 1;
-        if taken > MOST_SESSIONS {
-            return Err(fault(PastLimit::Sessions.to_string()));
-        }
-        header.check_width(&record).and_then(|()| take(&record, row)).map_err(fault)?;
-    }
+struct Rows<'a> {
+    header: &'a Header,
+    dates: Dates<'a>,
+    amounts: Amounts,
+    zones: &'a mut Zones,
 }
 
-fn session(record: &StringRecord, header: &Header, dates: &mut Dates, zones: &mut Zones) -> Result<Request, String> {
-    let cell = |column| header.cell(record, column);
-    if cell(Column::Start).is_empty() {
-        return Err("it has no start: fill it in, or delete the row".into());
+impl Rows<'_> {
+    /// How the table writes its dates and its decimals.
+    fn learn_from(&mut self, record: &StringRecord) -> Result<(), String> {
+        let cell = |column| self.header.cell(record, column);
+        [Column::Cpu, Column::Memory, Column::Gpu].into_iter().for_each(|column| self.amounts.learn_mark(cell(column)));
+        [Column::Start, Column::End].into_iter().try_for_each(|column| self.dates.learn_order(cell(column)))
     }
-    let [start, _] = dates.read(cell(Column::Start))?;
-    let end = match cell(Column::End) {
-        "" => STILL_RUNNING,
-        end => dates.read(end)?.into_iter().find(|&end| end >= start).ok_or_else(|| {
-            let [end, start] = [end, cell(Column::Start)].map(text::quote);
+
+    fn session(&mut self, record: &StringRecord) -> Result<Request, CellError> {
+        let cell = |column| self.header.cell(record, column);
+        let (start, end) = self.times(cell(Column::Start), cell(Column::End))?;
+        let mut size = Size::pod(
+            self.amounts.count(cell(Column::Cpu), "CPUs")?,
+            self.amounts.memory(cell(Column::Memory))?,
+            self.amounts.count(cell(Column::Gpu), "GPUs")?,
+        );
+        let mut others = Resources::default();
+        for (name, cell) in self.header.other_resources(record) {
+            others.0.insert(name.into(), self.amounts.other(cell, name)?);
+        }
+        size.extended = Extended::of(&others);
+        let zone = Some(cell(Column::Zone)).filter(|zone| !zone.is_empty()).map(|zone| {
+            let refusal = || format!("`{}` is past the limit of {} zones", text::quote(zone), Zones::MOST);
+            self.zones.number(zone).ok_or_else(refusal)
+        });
+        Ok(Request { start, end, size, zone: zone.transpose()?, ..Request::default() })
+    }
+
+    /// In the hour that the clocks repeat, the other cell may leave only one reading.
+    fn times(&mut self, start: &str, end: &str) -> Result<(Ms, Ms), CellError> {
+        if start.is_empty() {
+            return Err(CellError::Wrong("it has no start: fill it in, or delete the row".into()));
+        }
+        let [early_start, late_start] = self.dates.read(start)?;
+        let [early_end, late_end] = if end.is_empty() { [STILL_RUNNING; 2] } else { self.dates.read(end)? };
+        let twice = |cell| {
+            format!(
+                "`{}` comes twice on the night that the clocks go back: add its offset from UTC, as in 02:30+02:00",
+                text::quote(cell)
+            )
+        };
+        Err(CellError::Wrong(if late_end < early_start {
+            let [end, start] = [end, start].map(text::quote);
             format!("it ends at {end}, before its start at {start}: correct one, or delete the row")
-        })?,
-    };
-    let size = Size::pod(
-        amounts::count(cell(Column::Cpu), "CPUs")?,
-        amounts::memory(cell(Column::Memory))?,
-        amounts::count(cell(Column::Gpu), "GPUs")?,
-    );
-    let zone = Some(cell(Column::Zone)).filter(|zone| !zone.is_empty()).map(|zone| {
-        zones.number(zone).ok_or_else(|| format!("`{}` is past the limit of {} zones", text::quote(zone), Zones::MOST))
-    });
-    Ok(Request { start, end, size, zone: zone.transpose()?, ..Request::default() })
+        } else if early_start != late_start && late_start <= late_end {
+            twice(start)
+        } else if early_end != late_end && early_start <= early_end {
+            twice(end)
+        } else {
+            return Ok((early_start, late_end));
+        }))
+    }
 }

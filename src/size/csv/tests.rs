@@ -1,14 +1,22 @@
+use std::io::{self, Cursor};
+
 use canary_core::sizing::size::GIB;
 use jiff::Timestamp;
 use proptest::prelude::*;
 
 use super::*;
+use crate::size::input::Input;
 use crate::testing::seeded;
 
 const HEADER: &str = "started_at,ended_at,cpu,memory_gib,gpu\n";
 
 fn read(text: &str, order: Option<DateOrder>) -> Result<Table, TableError> {
-    parse(text, &TimeZone::get("Europe/Luxembourg").unwrap(), order, &mut Zones::default())
+    read_bytes(text.into(), order)
+}
+
+fn read_bytes(bytes: Vec<u8>, order: Option<DateOrder>) -> Result<Table, TableError> {
+    let (zone, zones) = (&TimeZone::get("Europe/Luxembourg").unwrap(), &mut Zones::default());
+    parse(Input::of(Cursor::new(bytes), 0).unwrap().text, Terms { zone, order, zones, most_sessions: 100 })
 }
 
 fn only(text: &str) -> Request {
@@ -77,6 +85,77 @@ fn a_bad_row_is_named_with_its_reason() {
     for (text, words) in [("", "no header"), ("start,cpu", "no ended_at"), ("start,end,cpu,cores", "two columns")] {
         assert!(read(text, None).unwrap_err().problem.contains(words), "{text}");
     }
+}
+
+#[test]
+fn a_cell_that_can_be_read_in_two_ways_is_refused_with_its_row() {
+    for (row, words) in [
+        ("2026-11-03 08:00,,1,\"16,384 MB\",", "Write 16384MB or 16.3840MB"),
+        ("2026-11-03 08:00,,0.5,16.384 MiB,", "thousands or decimals"),
+        ("2026-11-03 08:00,,\"0,5\",\"16,384 MB\",", "thousands or decimals"),
+        ("2026-11-03 08:00,,\"1,500m\",,", "thousands or decimals"),
+        ("2026-11-03 08:00,,1,\"1,024\",", "thousands or decimals"),
+        ("2026-11-03 08:00,,1 5,,", "not a number of CPUs"),
+        ("202611030844,,1,,", "or Unix time"),
+        ("261103084456,,1,,", "or Unix time"),
+        ("2026110308,,1,,", "or Unix time"),
+        ("2611030844,,1,,", "or Unix time"),
+        ("1.79542E+09,,1,,", "lost its last digits"),
+        ("26-11-03 08:44,,1,,\n26-11-04 08:44,,1,,", "--dates ymd"),
+        ("26/11/03 08:44,,1,,", "--dates ymd"),
+        ("2026-10-25 02:30,2026-10-25 09:00,1,,", "`2026-10-25 02:30` comes twice"),
+        ("2026-10-24 09:00,2026-10-25 02:30,1,,", "`2026-10-25 02:30` comes twice"),
+        ("2026-03-29 02:30,,1,,", "--time-zone"),
+    ] {
+        let error = read(&format!("{HEADER}2026-11-03 07:00,,1,8,\n{row}\n2026-11-03 09:00,,1,8,"), None).unwrap_err();
+        assert!(error.row == 3 && error.problem.contains(words), "{row}: {error}");
+    }
+    assert!(read("start;end;memory\n2026-11-03 08:00;;1.024", None).unwrap_err().problem.contains("thousands"));
+}
+
+#[test]
+fn another_row_settles_a_decimal_mark_or_where_the_year_is() {
+    let first = |text: &str, order| read(text, order).unwrap().sessions[0].0;
+    for rows in ["1,125\n2026-11-03 09:00;;0,5", "1.125\n2026-11-03 09:00;;0.5", "1 125m"] {
+        assert_eq!(first(&format!("start;end;cpu\n2026-11-03 08:00;;{rows}"), None).size.millicpus, 1_125, "{rows}");
+    }
+    assert_eq!(only(&format!("{HEADER}2026-11-03 08:00,,1.125,,")).size.millicpus, 1_125);
+    let start = |rows, order| first(&format!("{HEADER}26/11/03 01:00,,1,,\n{rows}"), order).start;
+    assert_eq!(start("27/11/03 01:00,,1,,", None), at("2003-11-26T00:00:00Z"));
+    assert_eq!(start("", Some(DateOrder::Ymd)), at("2026-11-03T00:00:00Z"));
+}
+
+#[test]
+fn a_column_of_any_resource_is_read_and_one_that_only_hints_at_it_is_refused() {
+    let size =
+        only("start,end,nvidia.com/gpu,nvidia.com/mig-1g.5gb,kubernetes.io/os,In/Out\n2026-11-03 08:00,,1,2,linux,in")
+            .size;
+    assert_eq!(size.to_string(), "1 GPU and 2 nvidia.com/mig-1g.5gb");
+    for heading in ["memory_mb", "RAM", "num_gpus", "MIG slices", "neuron"] {
+        let error = read(&format!("start,end,cpu,{heading}"), None).unwrap_err();
+        assert!(error.problem.contains(&format!("`{heading}` may hold")), "{error}");
+    }
+    assert!(read("start,end,cpu,gpu,gpu_type,cpu_used", None).is_ok());
+}
+
+#[test]
+fn a_row_has_its_number_in_any_encoding_and_with_any_line_ending() {
+    for ending in ["\n", "\r\n", "\r"] {
+        let text =
+            format!("\u{feff}Caf\u{e9}\n{HEADER}\n2026-11-03 08:00,,1,,\nnever,,1,,\n\u{1a}").replace('\n', ending);
+        let latin = text.chars().skip(1).map(|c| c as u8).collect();
+        for bytes in [text.encode_utf16().flat_map(u16::to_le_bytes).collect(), latin, text.into_bytes()] {
+            assert_eq!(read_bytes(bytes, None).unwrap_err().row, 5, "{ending:?}");
+        }
+    }
+}
+
+#[test]
+fn an_endless_table_is_refused_at_the_row_that_passes_the_limit() {
+    let rows = HEADER.to_owned() + &"2026-11-03 08:00,,1,,\n".repeat(101);
+    let endless = Input::of(Cursor::new(rows).chain(io::repeat(b'\n')), 0).unwrap().text;
+    let terms = Terms { zone: &TimeZone::UTC, order: None, zones: &mut Zones::default(), most_sessions: 100 };
+    assert_eq!(parse(endless, terms), Err(TableError { row: 102, problem: PastLimit::Sessions.to_string() }));
 }
 
 proptest! {

@@ -1,5 +1,8 @@
 //! What `size` reads and writes, with no cluster.
 
+use std::io::Write;
+use std::process::Stdio;
+
 use serde_json::json;
 
 use super::*;
@@ -143,6 +146,23 @@ fn any_resource_takes_room_and_a_plan_remembers_its_placeholders() {
 }
 
 #[test]
+fn a_log_or_a_table_through_a_pipe_is_read_whole() {
+    let folder = with_demand();
+    let log = fixture("formats/demand-1.jsonl");
+    assert!(log.metadata().unwrap().len() > 4_096);
+    for file in [log, folder.path().join("demand.csv")] {
+        let args = format!("size {MODEL} --try 1 --json --demand");
+        let from_the_file = offline(&args).arg(&file).finish().exits(0).result();
+        for pipe in ["-", "/dev/stdin"] {
+            let mut size = offline(&args).arg(pipe).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+            size.stdin.take().unwrap().write_all(&fs::read(&file).unwrap()).unwrap();
+            let piped: Value = serde_json::from_slice(&size.wait_with_output().unwrap().stdout).unwrap();
+            assert_eq!(piped, from_the_file, "{pipe}");
+        }
+    }
+}
+
+#[test]
 fn each_format_says_the_same_and_text_stays_text() {
     let folder = with_demand();
     let demand = fs::read_to_string(folder.path().join("demand.csv")).unwrap();
@@ -177,6 +197,6 @@ fn without_a_plan_to_write_or_with_a_bad_row_nothing_is_replaced() {
     fs::write(folder.path().join("demand.csv"), "start,end,cpu\n2026-01-05 08:00,,4\n2026-01-05 09:00,,64\n").unwrap();
     size("").exits(2).says("row 3").says("64 CPUs");
     fs::File::create(folder.path().join("demand.csv")).unwrap().set_len(1 << 30).unwrap();
-    size("").exits(2).says("limit of 128 MiB");
+    size("").exits(2).says("limit of 512 MiB");
     size_in(&folder, MODEL).exits(3).says("no demand log");
 }

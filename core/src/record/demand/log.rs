@@ -3,9 +3,11 @@
 //! Each line is whole in itself, and replaces any earlier one about the same session or span. So a writer only
 //! appends, and a torn line costs only what it would have changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use internment::Intern;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -99,7 +101,8 @@ impl Entry {
 #[derive(Default)]
 pub struct Assembler {
     sessions: Vec<Session>,
-    places: BTreeMap<SessionKey, usize>,
+    /// By the hash of a session's key, which takes a tenth of its memory.
+    places: HashMap<u64, usize>,
     sizes: BTreeMap<BTreeMap<String, Quantity>, Arc<Resources>>,
     /// `to` by `from`.
     spans: BTreeMap<Timestamp, Timestamp>,
@@ -113,8 +116,13 @@ impl Assembler {
         }
     }
 
+    pub fn sessions(&self) -> usize {
+        self.sessions.len()
+    }
+
     fn take_session(&mut self, logged: Logged) {
-        let place = *self.places.entry(logged.key()).or_insert(self.sessions.len());
+        let key = self.places.hasher().hash_one(logged.key());
+        let place = *self.places.entry(key).or_insert(self.sessions.len());
         let session = Session {
             started_at: logged.started_at,
             ended_at: logged.ended_at.map(|ended| ended.max(logged.started_at)),
@@ -123,9 +131,9 @@ impl Assembler {
                 .entry(logged.requests.0)
                 .or_insert_with_key(|size| Arc::new(Resources(size.clone())))
                 .clone(),
-            namespace: Some(logged.namespace),
-            template: logged.template,
-            zone: logged.zone,
+            namespace: Some(Intern::new(logged.namespace)),
+            template: logged.template.map(Intern::new),
+            zone: logged.zone.map(Intern::new),
             path: logged.path,
             already_running: logged.already_running,
         };
@@ -143,6 +151,7 @@ impl Assembler {
                 _ => watched.push(Span { from, to }),
             }
         }
+        drop(self.places);
         let mut sessions = self.sessions;
         for session in &mut sessions {
             let next = watched.partition_point(|span| span.to <= session.started_at);
