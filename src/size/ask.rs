@@ -194,7 +194,9 @@ impl SizeFlags {
         let knows_memory = flags.node_memory.is_some() || demand.sizes().all(|size| size.bytes == 0);
         let is_whole = flags.node_cpu.is_some() && knows_memory && flags.consolidate_after.is_some();
         let is_named = connection.kubeconfig.is_some() || connection.context.is_some() || self.space.template.is_some();
-        if is_whole && !is_named {
+        // No flag of the model says what a team's quota is.
+        let names_a_team = self.burst.burst.is_some() && (self.space.namespace.is_some() || self.space.queue.is_some());
+        if is_whole && !is_named && !names_a_team {
             return Ok(PoolFacts::offline(flags.configured_plan(config)));
         }
         let survey = async {
@@ -206,7 +208,10 @@ impl SizeFlags {
             Ok::<_, SizeError>(doctor::read::survey(&api, &config, async { None }).await?)
         };
         match survey.await {
-            Ok(survey) => PoolFacts::of(&survey, flags.pool.as_ref()),
+            Ok(mut survey) => {
+                self.burst.add_resources(&mut survey);
+                PoolFacts::of(&survey, flags.pool.as_ref())
+            }
             Err(error) if flags.node_cpu.is_some() && !is_named => {
                 tracing::debug!("{error}");
                 demand.notes.push("No cluster was reached, so what no flag gives is assumed.".into());

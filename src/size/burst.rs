@@ -15,6 +15,7 @@ use super::cluster::PoolFacts;
 use super::flags::amount;
 use super::setup::{fitted, overridden};
 use crate::config::{SpaceFlags, values};
+use crate::doctor::survey::{Survey, Template};
 
 /// A window, with its lead, must be shorter than a day.
 const LONGEST: Duration = Duration::from_secs(20 * 3_600);
@@ -40,6 +41,9 @@ pub struct BurstFlags {
     /// The other resources of each Space, such as nvidia.com/mig-1g.5gb=1 [default: the template's]
     #[arg(long, requires = "burst", value_name = "NAME=N,...")]
     resources: Option<Extended>,
+    /// How many such Spaces the team's Kueue quota will admit on the day [default: as many as it would now]
+    #[arg(long, requires = "burst", value_name = "N")]
+    quota: Option<usize>,
 }
 
 fn part_of_a_day(text: &str) -> Result<Duration, String> {
@@ -48,6 +52,27 @@ fn part_of_a_day(text: &str) -> Result<Duration, String> {
 }
 
 impl BurstFlags {
+    /// Gives the surveyed Space the resources that only these flags know, since its quota depends on them.
+    pub fn add_resources(&self, survey: &mut Survey) {
+        let template = survey.subjects.first_mut().map(|subject| &mut subject.template);
+        let Some(Ok(Template::Found { pod, .. })) = template else { return };
+        let (mut given, asked) = (self.resources.unwrap_or_default().resources(), &mut pod.space.resources);
+        let gpu = asked.effective().0.into_keys().find(|name| name.ends_with("/gpu"));
+        given.0.extend(self.gpu.map(|gpus| (gpu.unwrap_or("nvidia.com/gpu".into()), gpus)));
+        asked.requests.0.retain(|name, _| !given.0.contains_key(name));
+        asked.limits.0.extend(given.0);
+    }
+
+    fn quota(&self, facts: &PoolFacts, notes: &mut Vec<String>) -> Option<usize> {
+        let why = match (self.quota, &facts.quota) {
+            (Some(admits), _) | (None, &Some(Ok(admits))) => return Some(admits),
+            (None, Some(Err(unread))) => unread.to_string(),
+            (None, None) => "no cluster was read".into(),
+        };
+        notes.push(format!("The team's quota is taken to admit them all, since {why}. If it does not, give --quota."));
+        None
+    }
+
     /// `None` without `--burst`. What it has to assume goes into `notes`.
     pub fn workshop(
         &self,
@@ -58,11 +83,9 @@ impl BurstFlags {
         notes: &mut Vec<String>,
     ) -> Result<Option<Workshop>, SizeError> {
         let Some(spaces) = self.burst else { return Ok(None) };
-        // The pod that the cluster would make already has the flags' CPU and memory.
-        let space = match facts.space {
-            Some(pod) => overridden(pod, [None, None, self.gpu], self.resources),
-            None => overridden(Size::GUIDE, [flags.cpu, flags.memory, self.gpu], self.resources),
-        };
+        // The pod that the cluster would make already has what the flags give.
+        let assumed = || overridden(Size::GUIDE, [flags.cpu, flags.memory, self.gpu], self.resources);
+        let space = facts.space.unwrap_or_else(assumed);
         if facts.space.is_none() && flags.cpu.is_none() {
             notes.push(format!("Each Space is assumed to ask for {space}: give --template, or --cpu and --memory."));
         }
@@ -70,6 +93,7 @@ impl BurstFlags {
             spaces: spaces.into(),
             size: fitted(space, node, "a Space", "--cpu, --memory, --gpu, --resources")?,
             at: self.begins_at(zone, notes)?,
+            quota: self.quota(facts, notes),
             over: self.over.map_or(0, time::ms),
             lasts: self.lasts.map_or(3 * time::HOUR, time::ms),
         }))

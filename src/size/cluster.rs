@@ -5,12 +5,14 @@ use canary_core::pool::autoscaler::{self, Formula};
 use canary_core::pool::next_node::vcpus;
 use canary_core::pool::plan::{Plan, PoolName};
 use canary_core::pool::pools::is_one_a_node;
+use canary_core::seen::Seen;
 use canary_core::sizing::Size;
 use canary_core::sizing::model::Count;
 use canary_core::text;
 
 use super::SizeError;
 use super::flags::MOST_PLACEHOLDERS;
+use crate::doctor::survey::ProbedSpace;
 use crate::doctor::{Headroom, Survey};
 
 /// All is `None` or empty for what the cluster does not show.
@@ -31,6 +33,8 @@ pub struct PoolFacts {
     pub other_nodes: Vec<Size>,
     /// The pod that the settings' Space gets.
     pub space: Option<Size>,
+    /// How many more of those its team's quota admits.
+    pub quota: Option<Seen<usize>>,
 }
 
 impl PoolFacts {
@@ -81,6 +85,7 @@ impl PoolFacts {
                 .sum::<Option<usize>>()
                 .filter(|_| node_pool.is_some()),
             node_pool: node_pool.cloned(),
+            quota: survey.subjects.first().map(|subject| quota(survey, subject)),
             other_nodes: others.filter_map(room_of).collect(),
             space: survey.subjects.first().and_then(|subject| subject.need().ok()).map(|need| Size::of_pod(&need)),
         })
@@ -103,6 +108,13 @@ impl PoolFacts {
         let spreads = self.deployment.iter().flat_map(|pool| &pool.spec.template.spec.topology_spread_constraints);
         spreads.into_iter().any(|spread| spread.topology_key == ZONE && spread.when_unsatisfiable == "DoNotSchedule")
     }
+}
+
+fn quota(survey: &Survey, subject: &ProbedSpace) -> Seen<usize> {
+    if survey.served.kueue == Ok(false) || subject.queue()?.is_none() {
+        return Ok(usize::MAX);
+    }
+    subject.local_queue.as_ref()?.as_ref().map_or(Ok(0), |local| survey.admissible(subject, local))
 }
 
 /// Those that the pool holds, or while it is at zero, those of its NodePools.

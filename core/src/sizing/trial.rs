@@ -90,6 +90,8 @@ pub struct Trial<'a> {
     pub model: &'a Model,
     pub within: Ms,
     pub calendar: Calendar,
+    /// Starts beyond those of the load that a quota holds back. No pool makes them fast.
+    pub held_back: usize,
     load: Load,
     /// The starts that count, each with its hour in the calendar.
     counted: Vec<(usize, usize)>,
@@ -107,7 +109,7 @@ impl<'a> Trial<'a> {
             starts.filter_map(|(index, request)| Some((index, calendar.hour_of(request.start)?))).collect();
         let occasion = |&(index, _): &(usize, usize)| load.requests[index].start.div_euclid(ONE_OCCASION);
         let occasions = counted.chunk_by(|a, b| occasion(a) == occasion(b)).count();
-        Self { model, within, calendar, load, counted, occasions }
+        Self { model, within, calendar, held_back: 0, load, counted, occasions }
     }
 
     pub fn during(&self) -> &Stretch {
@@ -126,7 +128,7 @@ impl<'a> Trial<'a> {
 
     pub fn run(&self, pool: &Pool) -> Tally {
         let mut tally = Tally {
-            total: Counts::default(),
+            total: Counts { starts: self.held_back, slow: self.held_back, ..Counts::default() },
             by_hour_of_week: vec![Counts::default(); HOURS_A_WEEK],
             by_day: vec![Counts::default(); self.calendar.days()],
             occasions: self.occasions,

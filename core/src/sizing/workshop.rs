@@ -57,11 +57,15 @@ pub struct Workshop {
     pub over: Ms,
     /// From `at` until its Spaces stop.
     pub lasts: Ms,
+    /// How many such Spaces the team's quota admits, if that is known.
+    pub quota: Option<usize>,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct WorkshopPool {
     pub spaces: usize,
+    /// Those of them that the team's quota admits.
+    pub admitted: usize,
     pub space: Size,
     pub over_ms: Ms,
     /// Other users' Spaces that are expected to be running.
@@ -75,10 +79,11 @@ pub struct WorkshopPool {
 }
 
 impl Advisor<'_> {
-    /// The advice is today's pool with one dated window more.
+    /// The advice is today's pool with one dated window more. There is none if the quota would hold a Space back.
     pub fn workshop(&self, workshop: Workshop) -> Answer {
         let (model, question) = (self.model, self.question);
-        let Workshop { spaces, size, at, over, lasts } = workshop;
+        let Workshop { spaces, size, at, over, lasts, quota } = workshop;
+        let admitted = quota.map_or(spaces, |quota| quota.min(spaces));
         let crowd = Crowd { spaces, size, over, others: self.busiest_at(at) };
         // Many nodes are asked for at once, so there is time for one launch to fail.
         let lead = Times { launch: model.times.launch * 2, ..model.times }.lead();
@@ -86,9 +91,21 @@ impl Advisor<'_> {
         let nodes_gone = to + model.consolidate_after.unwrap_or(0) + model.times.terminate + MINUTE;
         let during = from - 1..nodes_gone;
         let counted = std::slice::from_ref(&during);
-        let trial = self.trial(&crowd.requests(during.start, at, to), counted, 0);
-        let none = trial.run(&Pool::none());
-        let mut answer = Answer { sessions: spaces, ..self.answer(Advice::Unreachable, &trial, &none, counted) };
+        let requests = crowd.requests(during.start, at, to);
+        let trial = self.trial(&requests, counted, 0);
+        let mut as_admitted = self.trial(&requests[..crowd.others.len() + admitted], counted, 0);
+        as_admitted.held_back = spaces - admitted;
+        let none = as_admitted.run(&Pool::none());
+        let mut answer = Answer { sessions: spaces, ..self.answer(Advice::Unreachable, &as_admitted, &none, counted) };
+        answer.notes.extend((admitted < spaces).then(|| {
+            format!(
+                "The team's unused quota admits {admitted} of the {}. The other {} would wait in the queue, or evict \
+                 other work, whatever the pool. Raise the team's compute allocation. If it will admit more on the day, \
+                 say how many with --quota.",
+                text::count(spaces, "Space"),
+                spaces - admitted,
+            )
+        }));
 
         let fast = crowd.placeholders(model, question.placeholder, question.within);
         let Some(least) = fast.or_else(|| crowd.placeholders(model, question.placeholder, Ms::MAX)) else {
@@ -112,23 +129,26 @@ impl Advisor<'_> {
         let todays_is_enough = [from, at, at + over].into_iter().all(|moment| today.count_at(moment) >= placeholders);
         let (plan, window) = self.plan_with(&today, from..to, placeholders);
         let advised = Pool::planned(question.placeholder, plan);
-        answer.advice = kind_of(if todays_is_enough { &today } else { &advised });
         if self.history.watched.is_empty() {
             answer
                 .notes
                 .push("With no demand to go by, nobody else is taken to be on the nodes: give --demand.".into());
         }
         answer.notes.extend(question.past_the_cap(&advised));
-        answer.candidates.push(Candidate::new(Name::Recommended, &advised, &trial.run(&advised), &none, question));
+        if admitted == spaces {
+            answer.advice = kind_of(if todays_is_enough { &today } else { &advised });
+            answer.candidates.push(Candidate::new(Name::Recommended, &advised, &trial.run(&advised), &none, question));
+        }
         let other_spaces = crowd.others.len();
         answer.workshop = Some(WorkshopPool {
             spaces,
+            admitted,
             space: size,
             over_ms: over,
             other_spaces,
             placeholders,
             lead_ms: lead,
-            todays_is_enough,
+            todays_is_enough: todays_is_enough && admitted == spaces,
             window,
         });
         answer

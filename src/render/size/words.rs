@@ -80,6 +80,9 @@ fn workshop_headline(workshop: &WorkshopPool) -> String {
     let needed = count(workshop.placeholders, "placeholder");
     let raised = count(workshop.window.placeholders, "placeholder");
     match workshop.todays_is_enough {
+        _ if workshop.admitted < workshop.spaces => {
+            format!("No pool can start {spaces} {pace}: the quota is too small. With enough, they would need {needed}.")
+        }
         false => format!("For {spaces} {pace}, raise the pool to {raised}, {} ahead.", span(workshop.lead_ms)),
         true => format!("Today's pool is enough for {spaces} {pace}, which need {needed}."),
     }

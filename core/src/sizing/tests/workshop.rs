@@ -3,7 +3,7 @@
 use super::*;
 use crate::pool::plan::Plan;
 use crate::sizing::Advisor;
-use crate::sizing::answer::Advice;
+use crate::sizing::answer::{Advice, Name};
 use crate::sizing::time::{MINUTE, WEEK};
 use crate::sizing::workshop::{Crowd, Workshop};
 
@@ -23,8 +23,14 @@ fn a_burst_needs_room_for_all_unless_it_is_slower_than_the_refill() {
 
 #[test]
 fn the_window_opens_before_the_workshop_and_allows_for_that_hours_usual_users() {
-    let workshop =
-        Workshop { spaces: 30, size: cpus(8), at: at("2027-01-14T10:00:00Z"), over: 2 * MINUTE, lasts: 3 * HOUR };
+    let workshop = Workshop {
+        spaces: 30,
+        size: cpus(8),
+        at: at("2027-01-14T10:00:00Z"),
+        over: 2 * MINUTE,
+        lasts: 3 * HOUR,
+        quota: None,
+    };
     let advise = |history: &History, today| {
         let question = Question { current: Some(Pool::fixed(cpus(2), today)), ..question() };
         Advisor { history, model: &model(48), question: &question }.workshop(workshop)
@@ -41,11 +47,27 @@ fn the_window_opens_before_the_workshop_and_allows_for_that_hours_usual_users() 
 }
 
 #[test]
+fn no_pool_is_advised_for_more_spaces_than_the_quota_admits() {
+    let advise = |quota| {
+        let question = Question { current: Some(Pool::fixed(cpus(2), 20)), ..question() };
+        let workshop = Workshop { spaces: 350, size: cpus(2), at: at(MONDAY), over: 0, lasts: HOUR, quota };
+        let answer =
+            Advisor { history: &History::default(), model: &model(48), question: &question }.workshop(workshop);
+        let (pool, today) = (answer.workshop.as_ref().unwrap(), answer.candidate(Name::Current).unwrap());
+        (answer.advice, answer.chosen().is_some(), pool.admitted, pool.placeholders, today.share.unwrap())
+    };
+    assert_eq!(advise(Some(350)), (Advice::Fixed, true, 350, 15, 1.0));
+    assert_eq!(advise(Some(120)), (Advice::Unreachable, false, 120, 15, 120.0 / 350.0));
+    assert_eq!(advise(Some(0)), (Advice::Unreachable, false, 0, 15, 0.0));
+}
+
+#[test]
 fn the_window_is_saved_though_todays_pool_is_enough_replaces_its_old_self_and_lowers_nothing() {
     let windows = |spaces, today: &str| {
         let plan = Plan::parse(&format!("time_zone = 'UTC'\nplaceholders = 0\n[[window]]\n{today}")).unwrap();
         let question = Question { current: Some(Pool::planned(cpus(2), plan)), ..question() };
-        let workshop = Workshop { spaces, size: cpus(8), at: at("2027-01-14T10:00:00Z"), over: 0, lasts: 3 * HOUR };
+        let workshop =
+            Workshop { spaces, size: cpus(8), at: at("2027-01-14T10:00:00Z"), over: 0, lasts: 3 * HOUR, quota: None };
         let answer =
             Advisor { history: &History::default(), model: &model(48), question: &question }.workshop(workshop);
         let plan = answer.chosen().unwrap().pool.plan().unwrap().clone();
@@ -66,7 +88,7 @@ fn every_start_is_fast_however_the_usual_users_were_packed_before_the_pool_rose(
         let history = history(others.iter().map(|&size| session(at - WEEK - HOUR, 2 * HOUR, size)).collect());
         let question = Question { current: Some(Pool::fixed(cpus(2), random.usize(0..4))), ..question() };
         let (spaces, size, over) = (random.usize(10..40), cpus(random.u32(3..9).into()), 2 * MINUTE);
-        let workshop = Workshop { spaces, size, at, over, lasts: 3 * HOUR };
+        let workshop = Workshop { spaces, size, at, over, lasts: 3 * HOUR, quota: None };
 
         let answer = Advisor { history: &history, model: &model, question: &question }.workshop(workshop);
         assert_eq!(answer.chosen().unwrap().share, Some(1.0), "{workshop:?} beside {others:?}");
