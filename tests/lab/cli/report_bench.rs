@@ -1,4 +1,4 @@
-//! `cargo lab journal` and `cargo lab bench-report`: synthetic results, and what a report of them costs.
+//! `cargo lab journal` and `cargo lab bench-report`: synthetic results, and what `report` and `compare` cost on them.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use crate::bench::meter;
 
 const JOURNAL: &str = "journal.jsonl";
+const BEFORE: &str = "before.jsonl";
 const MONTH: &str = "2026-11";
 const RUNS: usize = 5;
 
@@ -46,6 +47,17 @@ pub fn run(binary: &Path) -> anyhow::Result<()> {
         });
         let megabytes = fs::metadata(&journal)?.len() / 1_000_000;
         println!("{results:>7}  {megabytes:>5}  {:<28}  {:>12.2}  {:>8.0}", format!("{wall:.2?}"), cpu[1], mib[2]);
+    }
+    println!("\ncompare: before     after  CPU s  peak MiB");
+    for results in [10_000, 100_000] {
+        let mut before = BufWriter::new(File::create(folder.path().join(BEFORE))?);
+        lab::journal::write(&mut before, "2026-10-01T00:00:00Z".parse()?, results)?;
+        before.flush()?;
+        write_journal(File::create(&journal)?, 10 * results)?;
+        let mut copy = Command::new(std::env::current_exe()?);
+        copy.env_clear().current_dir(folder.path());
+        let usage = meter::measure_by(copy, binary, &["compare", BEFORE, JOURNAL], &[0, 1, 3])?;
+        println!("{results:>15}  {:>8}  {:>5.2}  {:>8.0}", 10 * results, usage.cpu_ms / 1e3, usage.peak_mib);
     }
     Ok(())
 }

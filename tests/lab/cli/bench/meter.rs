@@ -29,6 +29,7 @@ pub struct Usage {
     /// Of the biggest process.
     pub peak_mib: f64,
     pub stdout: String,
+    pub stderr: String,
 }
 
 /// Runs a program in the lab. It must end with one of `codes`.
@@ -56,6 +57,7 @@ pub fn measure_by(mut copy: Command, program: impl AsRef<OsStr>, arguments: &[&s
         cpu_ms: number("cpu_ms")?,
         peak_mib: number("peak_mib")?,
         stdout,
+        stderr,
     })
 }
 
