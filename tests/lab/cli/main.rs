@@ -3,6 +3,7 @@
 mod bench;
 mod binary;
 mod demo;
+mod refit;
 mod report_bench;
 mod service;
 mod size_bench;
@@ -52,8 +53,8 @@ enum Command {
         #[arg(long, default_value_t = 12, value_parser = clap::value_parser!(u32).range(1..=520))]
         weeks: u32,
     },
-    /// Time `size` on twelve weeks of 60 users, and on a year of 1,000
-    BenchSize(binary::Binary),
+    /// Time `size` on synthetic demand, and test its advice by refitting each week
+    BenchSize(size_bench::Args),
 }
 
 fn main() -> ExitCode {
@@ -72,7 +73,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Journal { results, users } => report_bench::print_journal(results, users),
         Command::BenchReport(binary) => report_bench::run(&binary.find_or_build()?),
         Command::Demand { users, weeks } => size_bench::print_demand(users, weeks),
-        Command::BenchSize(binary) => size_bench::run(&binary.find_or_build()?),
+        Command::BenchSize(args) => size_bench::run(&args),
         Command::Up { fast, busy_nodes } => {
             up::run(if fast { lab::Delays::test() } else { lab::Delays::demo() }, busy_nodes)
         }
