@@ -36,7 +36,7 @@ pub struct SizeFlags {
     /// A start is fast within this time [default: a tried plan's, then the config's [watch] good_within, then 30s]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     within: Option<Duration>,
-    /// For the plan, and for times without an offset [default: today's plan's, then the config's, then UTC]
+    /// For a new plan, and for times without an offset [default: a tried plan's, then today's, then the config's, then UTC]
     #[arg(long, value_name = "ZONE", value_parser = values::time_zone)]
     time_zone: Option<TimeZone>,
     /// Leave out a holiday: a date, or FROM..TO without TO itself. Repeatable
@@ -108,7 +108,9 @@ impl SizeFlags {
             _ => in_the_file,
         };
         if let Some((to, earlier)) = saved_to.zip(earlier_plan.as_ref()) {
-            plan_file::check_is_ours(to, earlier, pool.as_ref(), &zone)?;
+            // A tried plan is saved as it was replayed, in its own zone.
+            let saved_zone = tried_plan.map_or(&zone, |plan| &plan.time_zone);
+            plan_file::check_is_ours(to, earlier, pool.as_ref(), saved_zone)?;
         }
 
         let (mut history, mut notes) = demand.for_pool(node, &facts.other_nodes)?;
@@ -192,7 +194,9 @@ impl SizeFlags {
         let knows_memory = flags.node_memory.is_some() || demand.sizes().all(|size| size.bytes == 0);
         let is_whole = flags.node_cpu.is_some() && knows_memory && flags.consolidate_after.is_some();
         let is_named = connection.kubeconfig.is_some() || connection.context.is_some() || self.space.template.is_some();
-        if is_whole && !is_named {
+        // No flag of the model says what a team's quota is.
+        let names_a_team = self.burst.burst.is_some() && (self.space.namespace.is_some() || self.space.queue.is_some());
+        if is_whole && !is_named && !names_a_team {
             return Ok(PoolFacts::offline(flags.configured_plan(config)));
         }
         let survey = async {
@@ -204,7 +208,10 @@ impl SizeFlags {
             Ok::<_, SizeError>(doctor::read::survey(&api, &config, async { None }).await?)
         };
         match survey.await {
-            Ok(survey) => PoolFacts::of(&survey, flags.pool.as_ref()),
+            Ok(mut survey) => {
+                self.burst.add_resources(&mut survey);
+                PoolFacts::of(&survey, flags.pool.as_ref())
+            }
             Err(error) if flags.node_cpu.is_some() && !is_named => {
                 tracing::debug!("{error}");
                 demand.notes.push("No cluster was reached, so what no flag gives is assumed.".into());
