@@ -514,7 +514,7 @@ Resources:
       AlarmName: {"Fn::Sub": "${AWS::StackName}-pool-below-plan"}
       AlarmDescription:
         Fn::Sub: >-
-          A warm pool in ${Cluster} is below its planned size and gets no nodes, or its plan is not being applied.
+          A warm pool in ${Cluster} is below its planned size and gets no nodes, or its plan is bad or not being applied.
           Run `spaces-canary pool show --plan FILE` and `spaces-canary doctor`, then `kubectl -n ${Namespace} get jobs,pods`.
       Metrics:
         - Id: breach

@@ -6,6 +6,7 @@
 
 pub mod compare;
 pub mod gates;
+pub mod install;
 pub mod objects;
 pub mod pool;
 pub mod record;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::cli::exit::{Exit, Failure};
 use crate::cluster::Api;
-use crate::config::{Config, Connection, Flags, ProbeFlags, PublishFlags, SpaceFlags, read_plan};
+use crate::config::{Config, Connection, Flags, ProbeFlags, PublishFlags, SpaceFlags};
 use crate::doctor::read::{catalogue, survey};
 use crate::doctor::teams::model_probe;
 use crate::doctor::{Diagnosis, Severity, Survey};
@@ -51,8 +51,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
     let template = args.space.template.clone();
     let mut config = Config::load(Flags { connection, space: args.space, probes: args.probes, publish: args.publish })?;
     if !args.plan.is_empty() {
-        let plans = args.plan.iter().map(|path| read_plan(path, config.pool.max_placeholders));
-        config.pool.plans = plans.collect::<Result<_, _>>()?;
+        config.pool.replace_plans(&args.plan)?;
     }
     let api = Api::connect(&config.connection).await?;
     let teams = match args.all_namespaces {

@@ -30,9 +30,12 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
         let due = slots::due(&config, slots::last_period(args.every, Timestamp::now()));
         slots::save(&sink, &slots::claim(&api, &config, due).await).await;
     }
-    let (leftovers, flushed) = futures::join!(cleanup::sweep_all(&api, &config), sink.flush());
-    flushed?;
-    sink.send_heartbeat(leftovers.as_ref().ok().map(|swept| swept.leftovers), &config.probes).await?;
-    leftovers?;
+    let beat = async {
+        let swept = cleanup::sweep_all(&api, &config).await;
+        (sink.send_heartbeat(swept.as_ref().ok().map(|swept| swept.leftovers), &config).await, swept)
+    };
+    let ((sent, swept), flushed) = futures::join!(beat, sink.flush());
+    sent.and(flushed)?;
+    swept?;
     Ok(Exit::Fine)
 }

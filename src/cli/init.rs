@@ -68,6 +68,17 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
     if helm && image_repository.is_none() {
         tracing::warn!("set image.repository to where you pushed the image, or give --image-repository");
     }
+    let lacks = [
+        (draft.place.is_none(), "no node or NodePool would take the canary's pod: add one, then run this again"),
+        (
+            draft.storage_class.is_none(),
+            "there is no StorageClass for the canary's journal: set persistence.storageClass",
+        ),
+    ];
+    if let Some((_, lack)) = lacks.iter().find(|(is_lacking, _)| helm && *is_lacking) {
+        tracing::error!("these values cannot run yet, as {lack}");
+        return Ok(Exit::Unhealthy);
+    }
     tracing::info!("drafted {}", draft.summary());
     Ok(Exit::Fine)
 }

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use canary_core::pool::plan::{Plan, PoolName};
+use canary_core::pool::resize::Applier;
 use tokio_util::sync::CancellationToken;
 
 use super::confirm::confirm;
 use super::signals;
 use crate::cli::exit::{Earns, Exit, Failure};
 use crate::cluster::Api;
-use crate::config::{self, Config, Connection, Flags, PublishFlags};
+use crate::config::{Config, Connection, Flags, PublishFlags, values};
 use crate::render::{self, pool};
 use crate::resize::{Goal, Resize, ResizeError, Resizer, Status};
 use crate::store::Sink;
@@ -35,7 +36,7 @@ enum Command {
     Show(PlanFlags),
     /// Set the pool to what the plan says for now
     Apply(Apply),
-    /// Put back the settings that the first `apply` found
+    /// Give the pool the settings that it would have with no plan
     Release(Release),
 }
 
@@ -71,9 +72,9 @@ struct Release {
     /// Print the patches, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// It never asks. This is taken so that a script can give it to `apply` and `release` alike
-    #[arg(long, short, hide = true)]
-    yes: bool,
+    /// Leave a pool alone unless its plan is that of the install with this state namespace
+    #[arg(long, value_name = "NS", value_parser = values::name)]
+    applied_by: Option<String>,
 }
 
 pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
@@ -89,10 +90,11 @@ impl PlanFlags {
     fn load(&self, flags: Flags) -> Result<Config, Failure> {
         let mut config = Config::load(flags)?;
         if let Some(file) = &self.plan {
-            let cap = self.max_placeholders.map_or(config.pool.max_placeholders, usize::from);
-            config.pool.plans = vec![config::read_plan(file, cap)?];
+            config.pool.max_placeholders = self.max_placeholders.map_or(config.pool.max_placeholders, usize::from);
+            config.pool.replace_plans(std::slice::from_ref(file))?;
         }
         if config.pool.plans.is_empty() {
+            config.pool.refuse_bad_plans()?;
             return Err(Failure::bad_input(
                 "there is no plan: give --plan FILE, or `plans` under [pool] in the config",
             ));
@@ -111,6 +113,7 @@ async fn show(config: Config, json: bool) -> Result<Exit, Failure> {
             Err(error) => exit = exit.max(complain(&error)),
         }
     }
+    config.pool.refuse_bad_plans()?;
     Ok(exit)
 }
 
@@ -131,6 +134,8 @@ async fn apply(flags: Apply, connection: Connection, json: bool) -> Result<Exit,
         // Afterwards, so that trouble with the journal or with AWS never keeps a pool from its size.
         Box::pin(record_readings(resizer, &config.pool.plans)).await?;
     }
+    // Last, so that the other pools get their sizes.
+    config.pool.refuse_bad_plans()?;
     Ok(exit)
 }
 
@@ -173,7 +178,8 @@ async fn release(flags: Release, connection: Connection, json: bool) -> Result<E
     if pools.is_empty() {
         tracing::info!("no Deployment makes placeholders. For a pool that has been deleted, give --pool");
     }
-    let goals: Vec<Goal> = pools.iter().map(Goal::Release).collect();
+    let only_of = flags.applied_by.map(Applier::Install);
+    let goals: Vec<Goal> = pools.iter().map(|pool| Goal::Release { pool, only_of: only_of.as_ref() }).collect();
     Ok(Run::new(resizer, flags.dry_run, json)?.reach_each(&goals, pool::released).await)
 }
 

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use canary_core::record::{StartResult, Trigger};
 use jiff::tz::TimeZone;
@@ -15,13 +16,15 @@ use crate::metrics::prometheus::Prometheus;
 use crate::metrics::teams;
 use crate::probe::run::Context;
 use crate::render::start;
-use crate::serve::http::{self, AppState};
+use crate::serve::http::{self, AppState, Route};
 use crate::serve::jobs::Jobs;
 use crate::store::Sink;
 use crate::watch::UserWatch;
 
 /// For probes that no `[[probe]]` table describes.
 const DEFAULT_SCHEDULE: &str = "*/10 * * * *";
+
+const WATCH_RETRY: Duration = Duration::from_secs(30);
 
 /// Probe on schedules, with metrics, health and a report over HTTP
 #[derive(clap::Args)]
@@ -35,6 +38,9 @@ pub struct Args {
     /// Where to serve /, /metrics, /healthz and /readyz [default: 127.0.0.1:9464]
     #[arg(long, env = "SPACES_CANARY_LISTEN", value_name = "ADDRESS:PORT")]
     listen: Option<SocketAddr>,
+    /// Refuse these to every host but this one, which is where `kubectl port-forward` comes from
+    #[arg(long, value_name = "ROUTE", value_delimiter = ',')]
+    local_only: Vec<Route>,
     /// Print one JSON result a line
     #[arg(long)]
     json: bool,
@@ -56,6 +62,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
     }
     let probes: Vec<&Probe> = config.probes.iter().filter(|probe| probe.schedule.is_some()).collect();
     if probes.is_empty() && config.watch.is_none() && config.pool.plans.is_empty() {
+        config.pool.refuse_bad_plans()?;
         return Err(Failure::bad_input(
             "there is nothing to serve: give a [[probe]] a `schedule`, or add a [watch] table or a [pool] plan",
         ));
@@ -66,8 +73,12 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
     })?;
     let api = Api::connect(&config.connection).await?;
     let sink = Sink::open(&config, &api).await?;
-    let users = match &config.watch {
-        Some(scope) => Some(UserWatch::open(&api, &config, scope).await?),
+    let mut users = match &config.watch {
+        // Alone, a watch that is refused ends the service. It must not stop probes or plans.
+        Some(scope) if probes.is_empty() && config.pool.plans.is_empty() => {
+            Some(Ok(UserWatch::open(&api, &config, scope).await?))
+        }
+        Some(scope) => Some(UserWatch::open(&api, &config, scope).await),
         None => None,
     };
     let stop = signals::on_signal(signals::Work::Probing)?;
@@ -76,6 +87,8 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
     if users.is_some() {
         prometheus = prometheus.with_teams(teams::recent(&config));
     }
+    prometheus.record_launch(jiff::Timestamp::now());
+    config.pool.bad_plans.iter().for_each(|bad| prometheus.record_bad_plan(&bad.file));
     let state = Arc::new(AppState {
         config: config.clone(),
         prometheus,
@@ -83,7 +96,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
         rendering: Default::default(),
     });
     tracing::info!("listening on http://{}", listener.local_addr().unwrap_or(address));
-    tokio::spawn(axum::serve(listener, http::routes(state.clone())).into_future());
+    http::serve(listener, state.clone(), &args.local_only);
 
     let report = |result: &StartResult| start::print_brief(result, args.json);
     let context = Context { api: &api, config: &config, trigger: Trigger::Scheduled, stop: &stop };
@@ -94,7 +107,16 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
         outcome.map_err(Failure::unable)
     };
     let watching = async {
-        let Some(users) = users else { return };
+        while let (Some(Err(error)), Some(scope)) = (&users, &config.watch) {
+            tracing::error!("{error}. Users' starts are not timed until that is mended");
+            state.prometheus.record_errors(1);
+            let again = async {
+                tokio::time::sleep(WATCH_RETRY).await;
+                UserWatch::open(&api, &config, scope).await
+            };
+            users = stop.run_until_cancelled(Box::pin(again)).await;
+        }
+        let Some(Ok(users)) = users else { return };
         let record = |result: &StartResult| {
             state.prometheus.record_user(result);
             report(result);

@@ -54,6 +54,7 @@ pub async fn run(mut args: Args, connection: Connection) -> Result<Exit, Failure
     let mut flags = Flags { connection, space: args.size.space.clone(), ..Flags::default() };
     flags.publish.journal.clone_from(&args.journal);
     let config = Config::load(flags)?;
+    config.pool.refuse_bad_plans()?;
     args.check_output(&config)?;
 
     let (began, mut progress, mut replays) = (Instant::now(), Progress::default(), 0);

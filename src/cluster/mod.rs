@@ -4,6 +4,7 @@ mod api;
 mod client;
 mod clock;
 mod error;
+pub mod install;
 mod kubeconfig;
 mod observer;
 mod query;

@@ -18,6 +18,7 @@ use std::time::Duration;
 
 use canary_core::objects::{Labels, Quantity};
 use canary_core::pool::plan::Plan;
+use canary_core::pool::resize::Applier;
 use canary_core::pool::warm::PlaceholderRule;
 pub use canary_core::schedule::Schedule;
 use canary_core::startup::{Limits, Steering};
@@ -135,8 +136,33 @@ pub struct WarmPool {
 pub struct PoolSettings {
     /// One for each pool that is kept to a plan.
     pub plans: Vec<Plan>,
+    /// Those that cannot be used. They stop only the work that needs them.
+    pub bad_plans: Vec<BadPlan>,
     /// No plan may ask for more.
     pub max_placeholders: usize,
+    /// Whose plans these are, for a pool's record.
+    pub applier: Applier,
+}
+
+#[derive(Clone, Debug)]
+pub struct BadPlan {
+    /// As the config names it.
+    pub file: String,
+    pub problem: String,
+}
+
+impl PoolSettings {
+    /// For a command whose answer would be wrong without one of the plans.
+    pub fn refuse_bad_plans(&self) -> Result<(), ConfigError> {
+        self.bad_plans.first().map_or(Ok(()), |bad| Err(ConfigError::Invalid(bad.problem.clone())))
+    }
+
+    /// Takes the plans of these files in place of the config's.
+    pub fn replace_plans(&mut self, files: &[PathBuf]) -> Result<(), ConfigError> {
+        self.plans = files.iter().map(|file| read_plan(file, self.max_placeholders)).collect::<Result<_, _>>()?;
+        (self.bad_plans, self.applier) = (Vec::new(), Applier::Other);
+        Ok(())
+    }
 }
 
 /// What real users are promised, whether or not `serve` watches them.

@@ -1,17 +1,18 @@
 //! Lays the sources of settings over each other and checks the whole.
 
-use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use canary_core::pool::plan::Plan;
+use canary_core::pool::resize::Applier;
 use canary_core::pool::warm::PlaceholderRule;
 use canary_core::startup::{Limits, Steering};
 
 use super::file::{File, PoolTable, WatchTable};
 use super::{
-    CloudWatch, Config, ConfigError, Flags, PoolSettings, Probe, ReportSettings, Safety, Scope, StateSettings, Users,
-    WarmPool, probes, read_plan, values,
+    BadPlan, CloudWatch, Config, ConfigError, Flags, PoolSettings, Probe, ReportSettings, Safety, Scope, StateSettings,
+    Users, WarmPool, probes, read_plan, values,
 };
 
 /// Reads an environment variable.
@@ -31,7 +32,11 @@ pub(super) use first;
 impl Config {
     pub fn load(flags: Flags) -> Result<Self, ConfigError> {
         let file = flags.connection.config.as_deref().map(File::read).transpose()?.unwrap_or_default();
-        Self::resolve(flags, file, &|name| std::env::var(name).ok())
+        let config = Self::resolve(flags, file, &|name| std::env::var(name).ok())?;
+        for bad in &config.pool.bad_plans {
+            tracing::warn!("a plan is left out: {}", bad.problem);
+        }
+        Ok(config)
     }
 
     pub(super) fn resolve(flags: Flags, file: File, env: Env) -> Result<Self, ConfigError> {
@@ -50,7 +55,8 @@ impl Config {
         let probes = probes::select(&flags, &file, env)?;
         let users = users(&file, &probes);
         let folder = flags.connection.config.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
-        let pool = pool(&file.pool, folder)?;
+        let state_namespace = first!(flags.connection.state_namespace, file.state_namespace);
+        let pool = pool(&file.pool, folder, state_namespace.clone().map_or(Applier::Other, Applier::Install));
         Ok(Self {
             cluster: first!(flags.connection.cluster, file.cluster),
             has_probe_tables: !file.probe.is_empty(),
@@ -85,7 +91,7 @@ impl Config {
                 journal: flags.publish.journal.or(file.journal).unwrap_or_else(|| state_folder.join("journal.jsonl")),
                 journal_max_size: file.journal_max_size.map(|size| size.0),
                 outbox: state_folder.join("outbox"),
-                namespace: first!(flags.connection.state_namespace, file.state_namespace),
+                namespace: state_namespace,
                 keep_traces: flags.publish.keep_traces.or(file.keep_traces),
             },
             report: ReportSettings {
@@ -102,17 +108,25 @@ impl Config {
 }
 
 /// `folder` is the config file's.
-fn pool(table: &PoolTable, folder: &Path) -> Result<PoolSettings, ConfigError> {
+fn pool(table: &PoolTable, folder: &Path, applier: Applier) -> PoolSettings {
     let max_placeholders = table.max_placeholders.map_or(20, usize::from);
-    let plans = table.plans.iter().map(|file| read_plan(&folder.join(file), max_placeholders));
-    let plans = plans.collect::<Result<Vec<_>, _>>()?;
-    let pools: BTreeSet<_> = plans.iter().filter_map(|plan| plan.pool.as_ref()).collect();
-    if plans.len() > 1 && pools.len() < plans.len() {
-        return Err(invalid(
-            "each of several plans needs a pool of its own: give it `pool = \"namespace/deployment\"`",
-        ));
+    let read = Vec::from_iter(table.plans.iter().map(|file| read_plan(&folder.join(file), max_placeholders)));
+    let lacks_own_pool = |plan: &Plan| match &plan.pool {
+        None => read.len() > 1,
+        pool => read.iter().flatten().filter(|other| other.pool == *pool).count() > 1,
+    };
+    let (mut plans, mut bad_plans) = (Vec::new(), Vec::new());
+    for (file, plan) in table.plans.iter().map(|file| file.display().to_string()).zip(&read) {
+        match plan {
+            Ok(plan) if lacks_own_pool(plan) => {
+                let fix = "each of several plans needs a pool of its own: give it `pool = \"namespace/deployment\"`";
+                bad_plans.push(BadPlan { problem: format!("{file}: {fix}"), file });
+            }
+            Ok(plan) => plans.push(plan.clone()),
+            Err(error) => bad_plans.push(BadPlan { file, problem: error.to_string() }),
+        }
     }
-    Ok(PoolSettings { plans, max_placeholders })
+    PoolSettings { plans, bad_plans, max_placeholders, applier }
 }
 
 /// A table that only says what users are promised turns no watching on.

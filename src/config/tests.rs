@@ -131,7 +131,8 @@ fn plans_are_read_from_beside_the_config_and_held_to_its_cap() {
     std::fs::write(folder.path().join("plan.toml"), "time_zone = 'UTC'\nplaceholders = 3").unwrap();
     let plans = |toml| {
         let connection = Connection { config: Some(folder.path().join("c.toml")), ..Default::default() };
-        load(connection.into(), toml, &[]).map(|config| config.pool.plans).map_err(|error| error.to_string())
+        let pool = load(connection.into(), toml, &[]).unwrap().pool;
+        pool.refuse_bad_plans().map(|()| pool.plans).map_err(|error| error.to_string())
     };
     assert_eq!(plans("[pool]\nplans = ['plan.toml']").unwrap()[0].placeholders, 3);
     assert!(plans("[pool]\nplans = ['plan.toml']\nmax_placeholders = 2").unwrap_err().contains("plan.toml, line 2"));

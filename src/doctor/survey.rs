@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use canary_core::gates::ledger::Ledger;
+use canary_core::install::Install;
 use canary_core::objects::{
     Deployment, Labels, LocalQueue, Namespace, Node, NodePool, Pod, PriorityClass, Resources, StorageClass, Workspace,
     WorkspaceSpec,
@@ -11,6 +12,7 @@ use canary_core::objects::{
 use canary_core::pool::autoscaler::Scaler;
 use canary_core::pool::plan::PoolName;
 use canary_core::pool::queues::{Admitted, Queues};
+use canary_core::pool::resize::Record;
 use canary_core::pool::room::Loads;
 use canary_core::pool::space_pod::SpacePod;
 use canary_core::seen::{Seen, Unread};
@@ -56,7 +58,9 @@ pub struct Survey {
     /// By the name of each autoscaler: whether its service account may read its ConfigMap.
     pub scaler_access: BTreeMap<String, Seen<bool>>,
     /// The pools that `pool apply` has sized, and `pool release` not put back.
-    pub applied_plans: Vec<PoolName>,
+    pub applied_plans: BTreeMap<PoolName, Record>,
+    /// The chart's workloads.
+    pub install: Seen<Install>,
     /// Users' Spaces, running or not.
     pub spaces: Seen<Vec<Workspace>>,
     /// By [`space_name`]: the zones that a Space's volume ties it to.

@@ -77,15 +77,12 @@ impl Survey {
     }
 
     pub fn plan_of(&self, deployment: &Deployment) -> Option<&Plan> {
-        let pools = self.deployments.as_deref().ok()?;
-        let is_its =
-            |plan: &&Plan| resize::choose(plan.pool.as_ref(), pools).is_ok_and(|pool| title(pool) == title(deployment));
-        self.config.pool.plans.iter().find(is_its)
+        resize::plan_of(deployment, self.deployments.as_deref().ok()?, &self.config.pool.plans)
     }
 
     /// Whether its size is a plan's to set, so that no check may question it and no fix change it.
     pub fn is_planned(&self, deployment: &Deployment) -> bool {
-        self.plan_of(deployment).is_some() || self.applied_plans.contains(&PoolName::of(deployment))
+        self.plan_of(deployment).is_some() || self.applied_plans.contains_key(&PoolName::of(deployment))
     }
 
     /// The pools that the settings have a plan for.

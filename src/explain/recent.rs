@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use canary_core::install::State;
 use canary_core::record::StartResult;
 use canary_core::text;
 
-use crate::cluster::{Api, ApiError, ConnectError};
+use crate::cluster::{Api, ApiError, ConnectError, install};
 use crate::config::Config;
 use crate::store::evidence::{self, CONFIG_MAP, Kept};
 use crate::store::journal::{JournalReadError, JournalReader, SeenIds};
@@ -22,6 +23,8 @@ pub enum RecentError {
     Journal(#[from] JournalReadError),
     #[error("no line of {} is a result", .0.display())]
     NoResult(PathBuf),
+    #[error("{0}, so it is not known whether Spaces start well. `spaces-canary doctor` checks the install")]
+    NotMeasured(String),
     /// With what is wrong with the journal.
     #[error("found no ConfigMap {CONFIG_MAP} that this account may read, and {0}. Give --state-namespace or --journal")]
     NoSource(Box<Self>),
@@ -31,19 +34,38 @@ pub enum RecentError {
 pub async fn in_cluster_or_journal(config: &Config) -> Result<Vec<StartResult>, RecentError> {
     let kept = match Api::connect(&config.connection).await {
         Err(ConnectError::NoKubeconfig(_)) if config.state.namespace.is_none() => None,
-        api => evidence::read(&api?, config.state.namespace.as_deref()).await?,
+        api => {
+            let api = api?;
+            evidence::read(&api, config.state.namespace.as_deref()).await?.map(|kept| (api, kept))
+        }
     };
-    let Some(Kept { namespace, results }) = kept else {
+    let Some((api, Kept { namespace, results, last_probe })) = kept else {
         let why = format!(
             "found no ConfigMap {CONFIG_MAP} that this account may read (--state-namespace says where it is), so "
         );
         return unhealthy_in(&config.state.journal, &why).map_err(|error| RecentError::NoSource(error.into()));
     };
     tracing::info!("this is from the ConfigMap {namespace}/{CONFIG_MAP}. --journal FILE reads a journal instead");
-    if results.is_empty() {
-        tracing::info!("{ALL_CLEAR}");
+    match (why_down(&api, &namespace).await, last_probe) {
+        (Some(why), _) if results.is_empty() => return Err(RecentError::NotMeasured(why)),
+        (Some(why), _) => tracing::warn!("{why}, so later trouble may be missing here"),
+        (None, _) if !results.is_empty() => {}
+        (None, None) => return Err(RecentError::NotMeasured("no probe has been recorded".into())),
+        (None, Some(at)) => {
+            let ago = text::span(api.server_now().duration_since(at).unsigned_abs());
+            tracing::info!("{ALL_CLEAR}. The last probe began {ago} ago");
+        }
     }
     Ok(results)
+}
+
+/// Whoever is paged may be allowed to read only the evidence, and then gets `None`.
+async fn why_down(api: &Api, namespace: &str) -> Option<String> {
+    let install = install::read(api, Some(namespace)).await.ok()?;
+    install.states(None, api.server_now()).into_iter().find_map(|(kind, meta, state)| match state {
+        State::Down { why, .. } => Some(format!("the canary's {kind} {} does not run ({why})", meta.name)),
+        State::Running | State::Starting => None,
+    })
 }
 
 /// Oldest first. The cluster is not asked.
@@ -70,7 +92,7 @@ fn unhealthy_in(journal: &Path, why: &str) -> Result<Vec<StartResult>, RecentErr
     for note in &notes {
         tracing::warn!("{note}");
     }
-    if results_read == 0 && !notes.is_empty() {
+    if results_read == 0 {
         return Err(RecentError::NoResult(journal.into()));
     }
     tracing::info!("{why}this is from {}", journal.display());

@@ -8,6 +8,7 @@ use canary_core::pool::plan::PoolName;
 use canary_core::pool::warm::PlaceholderRule;
 use canary_core::text::{count, listed, span};
 
+use super::place::Place;
 use crate::config::Space;
 use crate::doctor::Survey;
 use crate::doctor::round::Round;
@@ -25,8 +26,10 @@ pub struct Draft {
     pub first_pool: Option<PoolName>,
     pub placeholders: PlaceholderRule,
     pub autoscaler_config_maps: BTreeSet<String>,
-    /// For the canary's own volume: the default StorageClass, or else one that Spaces have.
+    /// For the canary's own volume: the default StorageClass, or else one that Spaces have, or else one of EBS.
     pub storage_class: Option<String>,
+    /// For its own pods.
+    pub place: Option<Place>,
 }
 
 pub struct DraftProbe {
@@ -73,8 +76,12 @@ impl Draft {
         let classes = survey.storage_classes.as_deref().unwrap_or_default();
         let of_spaces =
             sound().filter_map(|subject| subject.space().ok()?.storage.as_ref()?.storage_class_name.as_deref());
-        let class = [None].into_iter().chain(of_spaces.map(Some)).find_map(|name| StorageClass::chosen(classes, name));
+        let likely =
+            [None].into_iter().chain(of_spaces.map(Some)).filter_map(|name| StorageClass::chosen(classes, name));
+        let of_ebs = classes.iter().filter(|class| class.provisioner.starts_with("ebs.csi."));
+        let class = likely.chain(of_ebs).find(|class| class.provisioner != "kubernetes.io/no-provisioner");
         Self {
+            place: Place::choose(survey),
             storage_class: class.map(|class| class.metadata.name.clone()),
             cluster: survey.config.cluster.clone().unwrap_or_default(),
             probes: probes.collect(),

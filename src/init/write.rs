@@ -1,10 +1,13 @@
 //! A draft as a commented config file, or as the chart's values.
 
+use canary_core::objects::NODE_POOL;
+use canary_core::pool::placement::is_in;
 use canary_core::pool::warm::PlaceholderRule;
 use canary_core::text::{self, span};
 use serde_json::{Value, json};
 
 use super::draft::{Draft, DraftProbe, Standing};
+use super::place::Place;
 use crate::config::Space;
 
 const WIDTH: usize = 116;
@@ -37,6 +40,9 @@ pub fn values(draft: &Draft, image_repository: &str) -> String {
     page.gap().table(0, "config").comment(1, CLUSTER).key(1, "cluster", json!(draft.cluster));
     page.comment(1, "For a probe that names no namespace.").key(1, "namespace", json!(draft.teams().first()));
     page.table(1, "warm_pool").warm_pool(2, draft);
+    if let Some(place) = &draft.place {
+        page.place(place);
+    }
     if let Some(pool) = &draft.first_pool {
         page.gap().comment(0, "Its size is left alone until you give a plan, as with --set-file pool.plan=plan.toml.");
         page.table(0, "pool").key(1, "deployment", json!(pool.name));
@@ -48,9 +54,9 @@ pub fn values(draft: &Draft, image_repository: &str) -> String {
     page.key(1, "namespaces", json!(draft.teams()));
     page.gap().comment(0, "A volume keeps their starts over a restart, for `explain` and `size`.");
     if draft.storage_class.is_none() {
-        page.comment(0, "No StorageClass was found for it: name one as storageClass, and enable it.");
+        page.comment(0, "No StorageClass was found for it: name one as storageClass, or do without by enabled: false.");
     }
-    page.table(0, "persistence").key(1, "enabled", json!(draft.storage_class.is_some()));
+    page.table(0, "persistence").key(1, "enabled", json!(true));
     page.key(1, "storageClass", json!(draft.storage_class));
     page.gap()
         .comment(0, "Publishing needs the role of deploy/cloudformation.yaml. Turn it off if Prometheus is enough.");
@@ -120,6 +126,28 @@ impl Page {
             (Ok(toml::Value::Table(table)), _) if table.is_empty() => self,
             (Ok(spelt), Syntax::Toml) => self.line(depth, &format!("{key} = {spelt}")),
             (Ok(_), Syntax::Yaml) => self.line(depth, &format!("{key}: {value}")),
+        }
+    }
+
+    fn place(&mut self, place: &Place) {
+        if let Some(pool) = &place.node_pool {
+            self.gap()
+                .comment(0, &format!("The canary's pods run in Karpenter's NodePool {pool}, for want of other nodes."));
+            if place.is_among_spaces {
+                self.comment(0, "Spaces run there too, and the pod keeps one node from being removed.");
+            }
+            self.table(0, "affinity")
+                .table(1, "nodeAffinity")
+                .table(2, "requiredDuringSchedulingIgnoredDuringExecution");
+            self.key(3, "nodeSelectorTerms", json!([{"matchExpressions": [is_in(NODE_POOL, pool)]}]));
+        }
+        if !place.taints.is_empty() {
+            let tolerations = place
+                .taints
+                .iter()
+                .map(|taint| json!({"key": taint.key, "operator": "Exists", "effect": taint.effect}));
+            self.gap().comment(0, "The nodes for the canary's pods have these taints.");
+            self.key(0, "tolerations", tolerations.collect());
         }
     }
 

@@ -1,6 +1,5 @@
 //! Which metrics a result becomes. `docs/metrics.md` describes each; names and dimensions are a contract.
 
-use canary_core::pool::plan::Plan;
 use canary_core::record::pool::PoolReading;
 use canary_core::record::{StartResult, Trigger};
 use canary_core::slo::facts::StartKind;
@@ -10,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::pace::{Pace, Paces};
-use crate::config::Probe;
+use crate::config::{PoolSettings, Probe};
 
 pub const NAMESPACE: &str = "HyperPod/Spaces";
 
@@ -211,9 +210,11 @@ impl Entry {
     }
 
     /// For the heartbeat, so that an alarm can miss the readings of a job that does not run.
-    pub fn with_plans(self, plans: &[Plan]) -> Self {
-        let wanted = plans.iter().map(|plan| plan.wanted_at(self.at) as f64).reduce(|sum, wanted| sum + wanted);
-        self.with(Metric::PoolWanted, wanted)
+    ///
+    /// A bad plan has no readings, and leaves its pool stuck at its last size.
+    pub fn with_plans(self, pool: &PoolSettings) -> Self {
+        let wanted = pool.plans.iter().map(|plan| plan.wanted_at(self.at) as f64).reduce(|sum, wanted| sum + wanted);
+        self.with(Metric::PoolWanted, wanted).with(Metric::PoolStuck, (!pool.bad_plans.is_empty()).then_some(1.0))
     }
 
     pub fn of_pool(cluster: &str, reading: &PoolReading) -> Self {

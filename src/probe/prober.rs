@@ -110,10 +110,10 @@ impl<'a> Prober<'a> {
             None => futures::join!(Box::pin(run.clean_up(drop)), self.sink.flush()),
         };
         let mut is_clean = is_gone && run.swept.is_some_and(|swept| swept.remaining == 0);
-        if published.is_ok() && result.is_some() && self.context.config.cloudwatch.is_some() {
+        if result.is_some() && self.context.config.cloudwatch.is_some() {
             let leftovers = self.count_leftovers(&run, is_gone).await;
             is_clean &= leftovers == Some(0);
-            published = self.sink.send_health_metrics(leftovers, self.context.trigger).await;
+            published = published.and(self.sink.send_health_metrics(leftovers, self.context.trigger).await);
         }
         run.failures.extend(published.err().map(Into::into));
         for failure in &run.failures {

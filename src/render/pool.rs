@@ -1,13 +1,13 @@
 //! What `pool` shows and does, for people and for scripts.
 
 use canary_core::pool::plan::PoolName;
-use canary_core::pool::resize::Write;
+use canary_core::pool::resize::{Record, Write};
 use canary_core::text::{clean, count, listed};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use crate::resize::{Resize, Status, record};
+use crate::resize::{Resize, Status};
 
 const SCHEMA: u32 = 1;
 
@@ -69,14 +69,11 @@ pub fn applied(resize: &Resize) -> String {
 
 pub fn released(resize: &Resize) -> String {
     match resize.writes.as_slice() {
-        [] => format!("{} is under no plan, so there is nothing to put back", resize.pool),
+        [] => format!("{} is under no plan to release, so there is nothing to put back", resize.pool),
         [Write::Settings { .. }, ..] => {
-            format!(
-                "{} has its first settings back, and its autoscaler sizes it by the nodes there are now",
-                resize.pool
-            )
+            format!("{} has its own settings back, and its autoscaler sizes it by the nodes there are now", resize.pool)
         }
-        _ => format!("{} has its first settings back, with {}", resize.pool, count(resize.placeholders, "placeholder")),
+        _ => format!("{} has its own settings back, with {}", resize.pool, count(resize.placeholders, "placeholder")),
     }
 }
 
@@ -92,7 +89,7 @@ pub fn resize_json(resize: &Resize, dry_run: bool) -> String {
 }
 
 fn describe(pool: &PoolName, write: &Write) -> (&'static str, String, Value) {
-    let record = || format!("configmap/{}", record::name(pool));
+    let record = || format!("configmap/{}", Record::config_map(pool));
     match write {
         Write::Record(found) => ("record", record(), json!(found)),
         Write::Settings { name, patch } => ("patch", format!("configmap/{name}"), patch.clone()),

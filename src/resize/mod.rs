@@ -6,7 +6,7 @@ mod status;
 mod write;
 
 use canary_core::pool::plan::PoolName;
-use canary_core::pool::resize::{RecordError, Refusal, Write};
+use canary_core::pool::resize::{Record, RecordError, Refusal, Write};
 use canary_core::seen::Unread;
 use canary_core::startup::Cause;
 pub use status::Status;
@@ -36,7 +36,7 @@ pub enum ResizeError {
     Unread(Unread),
     #[error("the pool is left as it is: {0}")]
     Refused(#[from] Refusal),
-    #[error("the record of {pool}, in ConfigMap {}, {source}", record::name(pool))]
+    #[error("the record of {pool}, in ConfigMap {}, {source}", Record::config_map(pool))]
     Record { pool: PoolName, source: RecordError },
     #[error("the pool is left as it is for now: {} {}", .0.message, .0.fix)]
     NotOurTurn(Cause),

@@ -3,7 +3,7 @@
 use canary_core::objects::{Deployment, ScaledObject};
 use canary_core::pool::plan::{Plan, PoolName};
 use canary_core::pool::pools::WarmPools;
-use canary_core::pool::resize::{self, Controls, Settings};
+use canary_core::pool::resize::{self, Applier, Controls, Settings, WRITTEN};
 use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::{Resize, ResizeError, Resizer, record};
@@ -17,13 +17,18 @@ impl Resizer<'_> {
         // Read last: if there is no record even now, no other run had changed what was read above.
         let record = record::read(self.api, &pool).await?;
         let now = self.api.server_now();
-        let placeholders = plan.wanted_at(now);
-        Ok(Resize { pool, placeholders, writes: resize::apply(&controls, record.as_ref(), placeholders, now) })
+        let writes = resize::apply(&controls, record.as_ref(), plan, &self.config.pool.applier, now);
+        Ok(Resize { pool, placeholders: plan.wanted_at(now), writes })
     }
 
-    /// It has no writes if the pool has no record.
-    pub(super) async fn prepare_release(self, pool: &PoolName) -> Result<Resize, ResizeError> {
-        let Some(record) = record::read(self.api, pool).await? else {
+    /// It has no writes if the pool has no record, or that of another than `only_of`.
+    pub(super) async fn prepare_release(
+        self,
+        pool: &PoolName,
+        only_of: Option<&Applier>,
+    ) -> Result<Resize, ResizeError> {
+        let record = record::read(self.api, pool).await?;
+        let Some(record) = record.filter(|record| only_of.is_none_or(|applier| record.may_be_of(applier))) else {
             return Ok(Resize { pool: pool.clone(), placeholders: 0, writes: Vec::new() });
         };
         let mut present = Vec::new();
@@ -68,7 +73,8 @@ pub(super) async fn config_map(api: &Api, namespace: &str, name: &str) -> Result
         Err(error) if error.is_absent() => Ok(None),
         other => other.map(|map| {
             let version = map.metadata.resource_version.unwrap_or_default();
-            Some(Settings { name: name.into(), version, data: map.data.unwrap_or_default() })
+            let written = map.metadata.annotations.and_then(|all| serde_json::from_str(all.get(WRITTEN)?).ok());
+            Some(Settings { name: name.into(), version, data: map.data.unwrap_or_default(), written })
         }),
     }
 }

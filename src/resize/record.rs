@@ -12,25 +12,19 @@ use super::read::config_map;
 use crate::cluster::{Api, ApiError};
 use crate::store::config_map::StateMap;
 
-const KEY: &str = "record.json";
-
-pub fn name(pool: &PoolName) -> String {
-    format!("spaces-canary-pool-{}", pool.name)
-}
-
 /// `None` unless a plan has been applied to this pool, and not released.
 pub async fn read(api: &Api, pool: &PoolName) -> Result<Option<Record>, ResizeError> {
-    let Some(stored) = config_map(api, &pool.namespace, &name(pool)).await? else { return Ok(None) };
-    let record = Record::parse(stored.data.get(KEY).map_or("", String::as_str));
+    let Some(stored) = config_map(api, &pool.namespace, &Record::config_map(pool)).await? else { return Ok(None) };
+    let record = Record::parse(stored.data.get(Record::KEY).map_or("", String::as_str));
     record.map(Some).map_err(|source| ResizeError::Record { pool: pool.clone(), source })
 }
 
 pub(super) async fn write(api: &Api, pool: &PoolName, record: &Record) -> Result<(), ApiError> {
-    let name = name(pool);
-    let map = StateMap { name: &name, role: "pool" }.manifest(json!({"data": {KEY: record.to_text()}}));
+    let name = Record::config_map(pool);
+    let map = StateMap { name: &name, role: "pool" }.manifest(json!({"data": {Record::KEY: record.to_text()}}));
     api.apply::<ConfigMap>(&pool.namespace, &name, &map).await.map(drop)
 }
 
 pub(super) async fn delete(api: &Api, pool: &PoolName) -> Result<(), ApiError> {
-    api.delete::<ConfigMap>(&pool.namespace, &name(pool), json!({})).await
+    api.delete::<ConfigMap>(&pool.namespace, &Record::config_map(pool), json!({})).await
 }

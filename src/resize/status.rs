@@ -6,14 +6,12 @@ use canary_core::pool::pools;
 use canary_core::pool::resize::Record;
 use canary_core::record::pool::PoolReading;
 use canary_core::sizing::promised;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{ResizeError, Resizer, record};
 use crate::cluster::{ApiError, Optional, Query};
 
-/// Far enough for a dated window that is the plan's only one.
-const HORIZON: SignedDuration = SignedDuration::from_hours(366 * 24);
 const CHANGES_SHOWN: usize = 4;
 
 #[derive(Serialize)]
@@ -54,7 +52,7 @@ impl Resizer<'_> {
             Err(error) => return Err(error),
         };
         let (pool, at) = (PoolName::of(&deployment), self.api.server_now());
-        let next = plan.changes(at, at.checked_add(HORIZON).unwrap_or(at));
+        let next = plan.next_changes(at);
         let today = plan.time_zone.to_datetime(at).date();
         let (mut dated, mut past) = (Vec::new(), Vec::new());
         for window in &plan.windows {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use canary_core::objects::Deployment;
 use canary_core::pool::plan::{Plan, PoolName};
-use canary_core::pool::resize::Write;
+use canary_core::pool::resize::{Applier, Write};
 use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -22,14 +22,14 @@ const RETRY: Duration = Duration::from_millis(250);
 #[derive(Clone, Copy)]
 pub enum Goal<'a> {
     Apply(&'a Plan),
-    Release(&'a PoolName),
+    Release { pool: &'a PoolName, only_of: Option<&'a Applier> },
 }
 
 impl Resizer<'_> {
     pub async fn prepare(self, goal: Goal<'_>) -> Result<Resize, ResizeError> {
         match goal {
             Goal::Apply(plan) => Box::pin(self.prepare_apply(plan)).await,
-            Goal::Release(pool) => Box::pin(self.prepare_release(pool)).await,
+            Goal::Release { pool, only_of } => Box::pin(self.prepare_release(pool, only_of)).await,
         }
     }
 
@@ -45,6 +45,11 @@ impl Resizer<'_> {
         let patience = safety.lease_wait.map_or(PATIENCE, |wait| wait.min(PATIENCE));
         let lease = match Box::pin(request.take(patience, || stop.is_cancelled())).await? {
             Attempt::Taken(lease) => lease,
+            // No later run would make up for a release.
+            Attempt::Busy(cause) if matches!(goal, Goal::Release { .. }) && !stop.is_cancelled() => {
+                tracing::warn!("{} The pool is given back all the same", cause.message);
+                return self.write_afresh(goal).await;
+            }
             Attempt::Busy(cause) => return Err(ResizeError::NotOurTurn(cause)),
         };
         if let Err(unread) = lease.ledger() {

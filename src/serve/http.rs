@@ -1,15 +1,18 @@
 //! The service's routes: `/`, `/metrics`, `/healthz` and `/readyz`.
 
 use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::Router;
-use axum::extract::State;
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::{StatusCode, header};
-use axum::response::{Html, IntoResponse};
-use axum::routing::get;
+use axum::middleware::{Next, from_fn};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::{MethodRouter, get};
+use tokio::net::TcpListener;
 use tokio::task::JoinError;
 
 use crate::config::Config;
@@ -49,9 +52,38 @@ pub struct AppState {
     pub rendering: Arc<tokio::sync::Mutex<()>>,
 }
 
-pub fn routes(state: Arc<AppState>) -> Router {
-    let routes = Router::new().route("/", get(page)).route("/metrics", get(metrics));
-    routes.route("/healthz", get(healthz)).route("/readyz", get(readyz)).with_state(state)
+/// The routes that show teams' figures.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Route {
+    Page,
+    Metrics,
+}
+
+/// Answers until the process ends.
+pub fn serve(listener: TcpListener, state: Arc<AppState>, local_only: &[Route]) {
+    let guarded = |route, handler: MethodRouter<_>| {
+        if local_only.contains(&route) { handler.layer(from_fn(refuse_other_hosts)) } else { handler }
+    };
+    let routes = Router::new()
+        .route("/", guarded(Route::Page, get(page)))
+        .route("/metrics", guarded(Route::Metrics, get(metrics)))
+        .route("/healthz", get(healthz))
+        .route("/readyz", get(readyz))
+        .with_state(state);
+    tokio::spawn(axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).into_future());
+}
+
+async fn refuse_other_hosts(ConnectInfo(peer): ConnectInfo<SocketAddr>, request: Request, next: Next) -> Response {
+    if is_localhost(peer.ip()) {
+        return next.run(request).await;
+    }
+    let why = "This is served only to localhost. Use `kubectl port-forward`, or add it to the chart's `expose`.\n";
+    (StatusCode::FORBIDDEN, why).into_response()
+}
+
+/// A port-forward comes from there. The rest of loopback will not do: Istio's sidecar relays other pods from 127.0.0.6.
+fn is_localhost(peer: IpAddr) -> bool {
+    peer.to_canonical() == Ipv4Addr::LOCALHOST || peer == Ipv6Addr::LOCALHOST
 }
 
 async fn page(State(state): State<Arc<AppState>>) -> Result<Html<String>, StatusCode> {
@@ -116,6 +148,13 @@ mod tests {
 
         finish.send("first".to_owned()).unwrap();
         assert_eq!(one_at_a_time(lock, || "second".into()).await.unwrap(), "second");
+    }
+
+    #[test]
+    fn localhost_is_known_in_each_spelling_and_a_sidecar_is_not_it() {
+        let is_local = |peer: &str| is_localhost(peer.parse().unwrap());
+        assert!(["127.0.0.1", "::1", "::ffff:127.0.0.1"].into_iter().all(is_local));
+        assert!(!["127.0.0.6", "::6", "10.1.2.3", "::ffff:10.1.2.3"].into_iter().any(is_local));
     }
 
     #[test]

@@ -180,7 +180,7 @@ impl<'a> Jobs<'a> {
             leftovers = swept.map(|swept| swept.leftovers);
         }
         self.state.prometheus.record_heartbeat(Timestamp::now(), leftovers);
-        self.note(self.sink.send_heartbeat(leftovers, &config.probes).await);
+        self.note(self.sink.send_heartbeat(leftovers, config).await);
         self.state.health.set_ready(!stop.is_cancelled());
     }
 

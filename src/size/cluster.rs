@@ -68,7 +68,7 @@ impl PoolFacts {
         Ok(Self {
             count: deployment.map(|deployment| count(survey, deployment, smallest)),
             has_unknown_plan: deployment.is_some_and(|pool| {
-                survey.applied_plans.contains(&PoolName::of(pool)) && survey.plan_of(pool).is_none()
+                survey.applied_plans.contains_key(&PoolName::of(pool)) && survey.plan_of(pool).is_none()
             }),
             deployment: deployment.cloned(),
             node: smallest.map(|node| room(survey, node)),

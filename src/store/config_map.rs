@@ -29,7 +29,10 @@ impl StateMap<'_> {
 
     /// Adds keys. The chart creates the ConfigMap; without it, the first write does.
     pub async fn add(self, api: &Api, namespace: &str, data: Value) -> Result<ConfigMap, ApiError> {
-        let content = json!({"data": data});
+        self.merge(api, namespace, json!({"data": data})).await
+    }
+
+    pub async fn merge(self, api: &Api, namespace: &str, content: Value) -> Result<ConfigMap, ApiError> {
         match api.merge_patch(namespace, self.name, &content).await {
             Err(error) if error.is_absent() => api.create(namespace, &self.manifest(content)).await,
             other => other,

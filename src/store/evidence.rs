@@ -2,6 +2,7 @@
 
 use canary_core::record::StartResult;
 use canary_core::startup::{Code, Origin, Verdict};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Map, Value, json};
 
@@ -14,6 +15,9 @@ pub const KEPT: usize = 50;
 /// Users' starts are kept apart, so that one slow morning cannot push out the probes.
 const KEPT_OF_USERS: usize = 25;
 const USER_SUFFIX: &str = ".user.json";
+
+/// When the last probe that is not kept here began. Without it, an empty ConfigMap proves nothing.
+const LAST_PROBE: &str = "spaces-canary/last-probe";
 
 /// The chart's usual namespace.
 const LIKELY_NAMESPACE: &str = "spaces-canary";
@@ -32,7 +36,12 @@ pub fn belongs_in_cluster(result: &StartResult) -> bool {
     }
 }
 
+/// Of a probe that does not belong here, only the time is kept.
 pub async fn keep(api: &Api, namespace: &str, result: &StartResult) -> Result<(), ApiError> {
+    if !belongs_in_cluster(result) {
+        let stamp = json!({"metadata": {"annotations": {LAST_PROBE: result.started_at}}});
+        return EVIDENCE.merge(api, namespace, stamp).await.map(drop);
+    }
     let is_users = result.origin == Origin::User;
     let (suffix, kept) = if is_users { (USER_SUFFIX, KEPT_OF_USERS) } else { (".json", KEPT) };
     let key = format!("{}-{}{suffix}", result.started_at.strftime("%Y%m%dT%H%M%S%.3fZ"), result.id);
@@ -56,6 +65,7 @@ pub struct Kept {
     pub namespace: String,
     /// Oldest first.
     pub results: Vec<StartResult>,
+    pub last_probe: Option<Timestamp>,
 }
 
 /// `None` if the cluster has no such ConfigMap that we can find.
@@ -76,6 +86,7 @@ pub async fn read(api: &Api, namespace: Option<&str>) -> Result<Option<Kept>, Ap
     };
     Ok(map.map(|map| Kept {
         namespace: map.metadata.namespace.unwrap_or_default(),
+        last_probe: map.metadata.annotations.and_then(|all| all.get(LAST_PROBE)?.parse().ok()),
         results: map.data.unwrap_or_default().into_iter().filter_map(parse).collect(),
     }))
 }

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use canary_core::pool::plan::Plan;
 use canary_core::record::pool::PoolReading;
 use canary_core::record::{ResultLabel, StartResult, Trigger};
 use canary_core::slo::recent_teams::RecentTeams;
@@ -16,7 +15,7 @@ use super::outbox::Outbox;
 use super::publisher::Publisher;
 use super::{StoreError, evidence, pool_log, traces};
 use crate::cluster::Api;
-use crate::config::{Config, Probe};
+use crate::config::Config;
 use crate::follow::Followed;
 use crate::metrics::pace::Paces;
 use crate::metrics::samples::Entry;
@@ -27,7 +26,6 @@ pub struct Sink {
     publisher: Option<Publisher>,
     paces: Paces,
     teams: Mutex<RecentTeams>,
-    plans: Vec<Plan>,
     evidence: Option<(Api, String)>,
     keep_traces: Option<PathBuf>,
     /// Where every start's trace goes, whatever its verdict.
@@ -58,7 +56,6 @@ impl Sink {
             publisher,
             paces: Paces::new(&config.probes, Timestamp::now()),
             teams: Mutex::new(teams::recent(config)),
-            plans: config.pool.plans.clone(),
             evidence: state.namespace.clone().map(|namespace| (api.clone(), namespace)),
             keep_traces: state.keep_traces.clone(),
             trace: None,
@@ -77,7 +74,7 @@ impl Sink {
         let team = (result.origin == Origin::User).then(of_team);
         self.save_entry(|cluster| Entry { team, ..entry(cluster) }).await;
         if let Some((api, namespace)) = &self.evidence
-            && evidence::belongs_in_cluster(result)
+            && (result.origin == Origin::Probe || evidence::belongs_in_cluster(result))
             && let Err(error) = evidence::keep(api, namespace, result).await
         {
             tracing::warn!("{error}. `explain --last` will lack this result");
@@ -138,10 +135,10 @@ impl Sink {
     }
 
     /// The same, from the heartbeat itself.
-    pub async fn send_heartbeat(&self, leftovers: Option<usize>, probes: &[Probe]) -> Result<(), StoreError> {
+    pub async fn send_heartbeat(&self, leftovers: Option<usize>, config: &Config) -> Result<(), StoreError> {
         let Some(publisher) = &self.publisher else { return Ok(()) };
-        let entry = Entry::of_heartbeat(&publisher.cluster, leftovers, probes, Timestamp::now());
-        publisher.send_now(&entry.with_plans(&self.plans)).await
+        let entry = Entry::of_heartbeat(&publisher.cluster, leftovers, &config.probes, Timestamp::now());
+        publisher.send_now(&entry.with_plans(&config.pool)).await
     }
 
     /// Appends it to the pool log and sends it. It is not kept for later: the next one is minutes away.

@@ -211,5 +211,7 @@ fn a_journal_that_cannot_be_read_whole_is_no_all_clear() {
     explain(healthy).exits(0).says(ALL_CLEAR);
     let torn = explain(&format!("{healthy}\n{}", &healthy[..100])).exits(0).says("1 damaged line (the first is line 2");
     assert!(!torn.stderr.contains(ALL_CLEAR), "{}", torn.stderr);
-    explain("not a journal").exits(2).says("is a result");
+    for no_results in ["not a journal", ""] {
+        explain(no_results).exits(2).says("is a result");
+    }
 }

@@ -57,8 +57,6 @@ fn the_pool_and_the_volume_are_protected() {
     assert_held(&lab, &format!("--storage-class {RETAIN_STORAGE_CLASS}"), "volume-would-leak");
     lab.set_warm_nodes(1);
     assert_held(&lab, "--path preempt", "last-warm-node");
-    lab.drop_placeholders();
-    assert_held(&lab, "--scheduled", "pool-paused");
 }
 
 #[test]

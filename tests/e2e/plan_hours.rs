@@ -44,3 +44,32 @@ fn a_pool_that_the_autoscaler_holds_at_zero_is_paused_even_to_a_probe_without_th
     assert_held(&lab, "--scheduled", "pool-paused");
     assert_held(&lab, "--scheduled --resume --path cold", "pool-paused");
 }
+
+#[test]
+fn a_pool_that_was_scaled_to_zero_by_hand_is_bad_in_the_metrics_the_report_and_doctor() {
+    let lab = Lab::shared();
+    lab.remove_all_nodes();
+    let result = probe(&lab, "--scheduled --publish --cluster lab").finish().result();
+    assert_has(&result, json!({"verdict": "skipped", "good": false}));
+    assert_eq!((causes(&result), lab.nodes().len()), (vec!["pool-full"], 0));
+    assert_eq!(lab.cloudwatch().values("ProbeGood", &[("Cluster", "lab"), ("Probe", "coexist")]), [0.0]);
+    assert_has(
+        &canary(&lab, "report --json").finish().result()["slos"][0],
+        json!({"good": 0, "total": 1, "paused": 0}),
+    );
+    let diagnosis = canary(&lab, &format!("doctor -n {NAMESPACE}")).finish().exits(1).stdout;
+    assert!(diagnosis.contains("no plan wants that"), "{diagnosis}");
+}
+
+#[test]
+fn a_plan_that_names_no_pool_pauses_no_probe_where_there_are_two() {
+    let lab = Lab::shared();
+    let mut other = lab.get("Deployment", WARM_NAMESPACE, PLACEHOLDERS).unwrap();
+    other["metadata"] = json!({"name": "gpu", "namespace": WARM_NAMESPACE});
+    other["spec"]["replicas"] = 0.into();
+    other["spec"]["selector"]["matchLabels"]["kind"] = "gpu".into();
+    other["spec"]["template"]["metadata"]["labels"]["kind"] = "gpu".into();
+    lab.apply(other);
+    plan(&lab, 2, 0, 1);
+    assert_has(&probe(&lab, "--scheduled --config canary.toml").finish().exits(0).result(), json!({"good": true}));
+}

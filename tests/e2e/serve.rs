@@ -8,7 +8,11 @@ use serde_json::json;
 use crate::support::*;
 
 pub fn get(address: &str, route: &str) -> String {
-    let (mut stream, mut reply) = (std::net::TcpStream::connect(address).unwrap(), String::new());
+    ask(std::net::TcpStream::connect(address).unwrap(), route)
+}
+
+pub fn ask(mut stream: std::net::TcpStream, route: &str) -> String {
+    let mut reply = String::new();
     write!(stream, "GET {route} HTTP/1.0\r\n\r\n").unwrap();
     stream.read_to_string(&mut reply).unwrap();
     reply

@@ -4,6 +4,7 @@
 //! why a trace cannot hold an environment value, a Secret or `managedFields`.
 
 mod autoscaling;
+mod cron_job;
 mod deployment;
 mod event;
 mod karpenter;
@@ -19,6 +20,7 @@ mod workspace;
 use std::sync::Arc;
 
 pub use autoscaling::*;
+pub use cron_job::*;
 pub use deployment::*;
 pub use event::*;
 pub use k8s_openapi::api::authentication::v1::SelfSubjectReview;
@@ -58,6 +60,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 kinds! {
     ClusterQueue "kueue.x-k8s.io/v1beta2" "clusterqueues",
     ConfigMap "v1" "configmaps",
+    CronJob "batch/v1" "cronjobs",
     Deployment "apps/v1" "deployments",
     Event "v1" "events",
     HorizontalPodAutoscaler "autoscaling/v2" "horizontalpodautoscalers",

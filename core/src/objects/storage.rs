@@ -21,6 +21,8 @@ pub struct PersistentVolumeClaim {
 #[serde(default, rename_all = "camelCase")]
 pub struct VolumeClaimSpec {
     pub volume_name: Option<String>,
+    #[serde(skip_serializing)]
+    pub storage_class_name: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -33,6 +35,7 @@ pub struct VolumeClaimStatus {
 #[serde(default, rename_all = "camelCase")]
 pub struct StorageClass {
     pub metadata: Meta,
+    pub provisioner: String,
     pub reclaim_policy: Option<String>,
 }
 

@@ -50,9 +50,10 @@ impl RecentTeams {
             Some(namespace) => (namespace.clone(), self.named.entry(namespace.clone()).or_default()),
             None => (OTHER_TEAMS.to_owned(), &mut self.others),
         };
-        // A start is meant to be slow then. The report still counts it.
-        let is_planned_off =
-            !self.plans.is_empty() && self.plans.iter().all(|plan| plan.wanted_at(result.started_at) == 0);
+        // A start is meant to be slow then, unless a pool with no plan serves it. The report still counts it.
+        let is_planned_off = !self.plans.is_empty()
+            && self.plans.iter().all(|plan| plan.wanted_at(result.started_at) == 0)
+            && result.warm_nodes.unwrap_or(0) == 0;
         let Some(is_within) = result.within_target.filter(|_| !is_planned_off) else {
             return TeamStart { team, is_over_budget: false };
         };
@@ -110,6 +111,13 @@ mod tests {
     fn starts_in_a_plans_hours_at_zero_spend_nothing() {
         let late = |size| late_starts_until_over_budget(Some(0.99), vec![Plan::fixed(TimeZone::UTC, size)]);
         assert_eq!([late(0), late(1)], [None, Some(5)]);
+    }
+
+    #[test]
+    fn a_plans_zero_does_not_excuse_a_start_that_had_warm_nodes() {
+        let mut teams = RecentTeams::new(Vec::new(), 20, Some(0.99), vec![Plan::fixed(TimeZone::UTC, 0)]);
+        let on_another_pool = StartResult { warm_nodes: Some(2), ..start("gpu", false) };
+        assert!((0..5).any(|_| teams.record(&on_another_pool).is_over_budget));
     }
 
     #[test]

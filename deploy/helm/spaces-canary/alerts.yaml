@@ -39,6 +39,7 @@ alerts:
         sum by (probe) (increase(spaces_canary_probe_due_total{$match}[1h] offset 1h)) > 0
         unless sum by (probe) (increase(spaces_canary_probe_verdicts_total{$match}[2h])) > 0
       )
+      or (spaces_canary_probe_due_total{$match} and on () changes(spaces_canary_launch_timestamp_seconds{$match}[1h]) >= 4)
       or (($missingProbes) and on () spaces_canary_heartbeat_timestamp_seconds{$match})
     for: 5m
     until: |-
@@ -50,9 +51,9 @@ alerts:
     quietAfter: {alerts: [NoHeartbeat, SlowStarts]}
     summary: Probe {{ $labels.probe }} measures nothing
     description: >-
-      The canary is alive, but this probe is skipped, does not end, or is not in the running pod's config, so slow
-      starts would go unseen. `spaces-canary explain --last --state-namespace $stateNamespace` names the gate or the
-      error. If it shows nothing new, read `kubectl -n $releaseNamespace logs deployment/spaces-canary`.
+      The canary is alive, but this probe is skipped, does not end, or is not in the running pod's config, or the pod
+      keeps restarting, so slow starts would go unseen. `spaces-canary explain --last --state-namespace $stateNamespace`
+      names the gate or the error. If it shows nothing new, read `kubectl -n $releaseNamespace logs deployment/spaces-canary`.
 
   - name: Leftovers
     severity: warning
@@ -74,7 +75,7 @@ alerts:
     for: 16m
     summary: Warm pool {{ $labels.pool }} does not reach its planned size
     description: >-
-      It is below what its plan wants, and gets no nodes. `spaces-canary pool show --plan FILE` says whether the plan
+      It is below what its plan wants and gets no nodes, or its plan cannot be read. `spaces-canary pool show --plan FILE` says whether the plan
       was applied, and `spaces-canary doctor -n NAMESPACE` what the placeholders wait for.
 
   - name: EmptyPool

@@ -56,15 +56,19 @@ watch:
   namespaces: [] # default: the probed namespaces
   allNamespaces: false
 
-# Keeps the Deployment's journal and demand log across restarts. Needs `mode: service` or `watch.enabled`.
+# A volume for the Deployment's journal and demand log.
 persistence:
-  enabled: false
+  enabled:          # default: wherever there is a Deployment, which is with `mode: service` or `watch.enabled`
   size: 1Gi
-  storageClass: ""  # default: the cluster's
+  storageClass: ""  # default: the cluster's, or else that of the Spaces' template
   existingClaim: "" # instead of making one; give its `size` too
-  keep: false       # leave the claim behind at uninstall
+  keep: true        # the claim outlives the release, and the next install takes it up
 
-# Keeps the warm pool to a plan, and puts its settings back at uninstall. Read docs/pool.md first.
+# What other pods may read of the service, besides its health: page, metrics. Both show every team's figures.
+# `kubectl port-forward` reaches both. serviceMonitor, prometheusRule and grafanaDashboard each add metrics.
+expose: []
+
+# Keeps the warm pool to a plan, and puts its settings back when the plan or the release goes. Read docs/pool.md first.
 pool:
   plan:     # the text of a plan, as with --set-file pool.plan=plan.toml, or its keys in YAML
   plans: {} # more of them, each under a name of your choice, for a cluster with several pools

@@ -5,6 +5,7 @@ mod autoscaler;
 mod canary;
 mod cold_pool;
 mod images;
+mod install;
 mod kueue;
 mod node_pool;
 mod placeholder_fit;
@@ -46,6 +47,7 @@ const GROUPS: [(&str, &[(&str, Runs)]); 4] = [
             ("volume-ownership", PerProbe(volume_ownership::volume_ownership)),
             ("leftovers", Once(canary::leftovers)),
             ("cloudwatch", Once(canary::cloudwatch)),
+            ("install", Once(install::install)),
         ],
     ),
     (

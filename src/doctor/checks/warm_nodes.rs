@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use canary_core::gates::pause::{Empty, ServingPool};
 use canary_core::objects::{Deployment, Pod};
+use canary_core::pool::plan::PoolName;
 use canary_core::pool::resize;
 use canary_core::pool::warm::PlaceholderRule;
 use canary_core::seen::Seen;
@@ -16,6 +18,9 @@ use crate::doctor::survey::Survey;
 use crate::doctor::warm_pool::title;
 
 pub fn count_them(survey: &Survey, out: &mut Findings) -> Seen<()> {
+    for bad in &survey.config.pool.bad_plans {
+        out.error(format!("A plan cannot be applied: {}.", bad.problem)).advise("Correct it.");
+    }
     let deployments = survey.deployments.as_ref()?;
     if deployments.is_empty() {
         let pool = &survey.config.warm_pool;
@@ -48,9 +53,7 @@ fn count_one(survey: &Survey, deployment: &Deployment, out: &mut Findings) -> Se
     let planned = survey.plan_of(deployment).map(|plan| format!(" Its plan wants {} now.", plan.wanted_at(survey.now)));
     let planned = planned.unwrap_or_default();
     if wanted == 0 {
-        out.ok(format!(
-            "{name} is paused on purpose: it is scaled to 0.{planned} Starts may be cold, and scheduled probes are skipped."
-        ));
+        judge_empty(survey, deployment, &planned, out);
         return Ok(());
     }
     let pods = survey.pods_of(deployment)?;
@@ -96,6 +99,23 @@ fn count_one(survey: &Survey, deployment: &Deployment, out: &mut Findings) -> Se
     }
     out.ok(seen);
     Ok(())
+}
+
+fn judge_empty(survey: &Survey, deployment: &Deployment, planned: &str, out: &mut Findings) {
+    let (name, record) = (title(deployment), survey.applied_plans.get(&PoolName::of(deployment)).cloned());
+    let pool = ServingPool { deployment, plan: survey.plan_of(deployment), record };
+    if pool.why_empty(None, survey.now) != Some(Empty::Unplanned) {
+        return out.ok(format!(
+            "{name} is paused on purpose, by a plan.{planned} Starts may be cold, and scheduled probes are skipped."
+        ));
+    }
+    out.error(format!("{name} is scaled to 0 and no plan wants that, so it keeps no node warm.{planned}"));
+    match (pool.plan, &pool.record, survey.scaler_of(deployment)) {
+        (Some(_), ..) => out.advise("Find why its plan is not applied, or run `spaces-canary pool apply`."),
+        (_, Some(_), _) => out.run(FixCommand::canary("pool release").option("--pool", &name)),
+        (.., Some(scaler)) => out.advise(format!("Raise it in ConfigMap {}.", scaler.autoscaler.config_map)),
+        _ => out.run(FixCommand::scale(deployment, 2)),
+    };
 }
 
 /// What the plan wanted before, if it raised the size too lately for new nodes to be warm.

@@ -98,6 +98,7 @@ pub async fn survey(
         scalers: pool.scalers,
         scaler_access: pool.scaler_access,
         applied_plans: pool.applied_plans,
+        install: crate::cluster::install::read(api, None).await,
     };
     try_manifests(api, &mut survey, blueprints).await;
     Ok(survey)

@@ -6,6 +6,7 @@ use canary_core::objects::{Deployment, Namespace, Pod};
 use canary_core::pool::autoscaler::Scaler;
 use canary_core::pool::plan::PoolName;
 use canary_core::pool::pools::WarmPools;
+use canary_core::pool::resize::Record;
 use canary_core::seen::{Seen, Unread};
 use futures::future::{join_all, try_join_all};
 use tokio::join;
@@ -23,7 +24,7 @@ pub struct Found {
     pub namespaces: Seen<Vec<Namespace>>,
     pub scalers: Seen<Vec<Scaler>>,
     pub scaler_access: BTreeMap<String, Seen<bool>>,
-    pub applied_plans: Vec<PoolName>,
+    pub applied_plans: BTreeMap<PoolName, Record>,
 }
 
 pub async fn read(api: &Api, settings: &WarmPool) -> Found {
@@ -46,13 +47,13 @@ pub async fn read(api: &Api, settings: &WarmPool) -> Found {
 }
 
 /// A record that we may not read counts as none: the chart's token may read it only if its config has the plan.
-async fn applied_plans(api: &Api, pools: &WarmPools) -> Vec<PoolName> {
+async fn applied_plans(api: &Api, pools: &WarmPools) -> BTreeMap<PoolName, Record> {
     let recorded = pools
         .deployments
         .iter()
         .flatten()
         .map(PoolName::of)
-        .map(|pool| async { matches!(record::read(api, &pool).await, Ok(Some(_))).then_some(pool) });
+        .map(|pool| async { record::read(api, &pool).await.ok().flatten().map(|record| (pool, record)) });
     join_all(recorded).await.into_iter().flatten().collect()
 }
 

@@ -80,6 +80,18 @@ fn a_size_that_the_plan_set_is_no_fault() {
 }
 
 #[test]
+fn an_empty_pool_is_fine_only_in_the_hours_that_its_plan_wants_it_so() {
+    let emptied = |otherwise| {
+        move |s: &mut Survey| {
+            plan(s, otherwise, WEEKDAYS, 4);
+            (s.deployment().spec.replicas, s.placeholders) = (Some(0), Ok(Vec::new()));
+        }
+    };
+    says(&passes("warm-nodes", emptied(0)), "paused on purpose");
+    says(&finds("warm-nodes", Error, emptied(2)), "pool apply");
+}
+
+#[test]
 fn a_pool_gets_time_to_reach_a_size_that_the_plan_has_just_raised() {
     let raised_at = |from: &'static str| {
         move |s: &mut Survey| {

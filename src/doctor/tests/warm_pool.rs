@@ -114,11 +114,11 @@ fn warm_nodes_are_wanted_running_pending_or_paused() {
         &finds("warm-nodes", Warning, |s| (s.deployment().spec.replicas, s.scalers) = (Some(1), Ok(Vec::new()))),
         "--replicas 2",
     );
-    let paused = passes("warm-nodes", |s| {
+    let by_hand = finds("warm-nodes", Error, |s| {
         (s.deployment().spec.replicas, s.placeholders) = (Some(0), Ok(Vec::new()));
         s.scaler().autoscaler.deployment.spec.replicas = Some(0);
     });
-    says(&paused, "paused on purpose");
+    says(&by_hand, "no plan wants that");
 }
 
 #[test]

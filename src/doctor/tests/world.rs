@@ -64,7 +64,8 @@ pub fn healthy() -> Survey {
         placeholders: Ok(Vec::new()),
         namespaces: Ok(from_json(json!([{"metadata": {"name": "warm"}}]))),
         scalers: Ok(vec![scaler()]),
-        applied_plans: Vec::new(),
+        applied_plans: BTreeMap::new(),
+        install: Ok(Default::default()),
         spaces: Ok(Vec::new()),
         volume_zones: Ok(BTreeMap::new()),
     };

@@ -150,6 +150,7 @@ pub struct Prometheus {
     last_run: Gauges,
     warm_nodes: Gauges,
     heartbeat: Gauge,
+    launched: Gauge,
     leftovers: Gauge,
     dropped: Counter,
     errors: Counter,
@@ -172,6 +173,7 @@ impl Prometheus {
             last_run: add(&mut registry, "probe_last_run_timestamp_seconds", "When each probe last ended"),
             warm_nodes: add(&mut registry, "warm_nodes", "Warm nodes that each probe could use at its last run"),
             heartbeat: add(&mut registry, "heartbeat_timestamp_seconds", "When the heartbeat job last ran"),
+            launched: add(&mut registry, "launch_timestamp_seconds", "When this process started"),
             leftovers: add(&mut registry, "leftover_probes", "Probes that should be gone and are not"),
             dropped: add(&mut registry, "outbox_dropped", "Outbox entries given up on"),
             errors: add(&mut registry, "errors", "Times that it could not probe, watch, save, publish or clean up"),
@@ -201,6 +203,10 @@ impl Prometheus {
     pub fn with_teams(mut self, teams: RecentTeams) -> Self {
         self.teams.set_up(teams);
         self
+    }
+
+    pub fn record_launch(&self, now: Timestamp) {
+        self.launched.set(now.as_second());
     }
 
     pub fn record_due(&self, probe: &str) {
@@ -239,6 +245,10 @@ impl Prometheus {
 
     pub fn record_pool(&self, reading: &PoolReading) {
         self.pools.record(reading);
+    }
+
+    pub fn record_bad_plan(&self, file: &str) {
+        self.pools.record_bad_plan(file);
     }
 
     pub fn record_errors(&self, count: usize) {

@@ -22,6 +22,11 @@ impl Pools {
         }
     }
 
+    /// Its pool is not known, so its file stands for that.
+    pub fn record_bad_plan(&self, file: &str) {
+        self.stuck.get_or_create(&only(&label("pool", file))).set(1.0);
+    }
+
     pub fn record(&self, reading: &PoolReading) {
         let pool = only(&label("pool", &reading.pool));
         self.stuck.get_or_create(&pool).set(f64::from(reading.is_stuck()));

@@ -36,8 +36,10 @@ pub async fn sweep(api: &Api, config: &Config, namespace: &str) -> Result<Swept,
 /// Sweeps each namespace that the configured probes run in.
 pub async fn sweep_all(api: &Api, config: &Config) -> Result<Swept, ApiError> {
     let mut all = Swept::default();
-    for namespace in config.probed_namespaces(api.default_namespace()) {
-        let swept = sweep(api, config, namespace).await?;
+    // Side by side, so that a namespace that fails or hangs keeps no other from its sweep.
+    let namespaces = config.probed_namespaces(api.default_namespace());
+    for swept in futures::future::join_all(namespaces.iter().map(|namespace| sweep(api, config, namespace))).await {
+        let swept = swept?;
         all.remaining += swept.remaining;
         all.leftovers += swept.leftovers;
     }

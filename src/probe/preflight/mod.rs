@@ -1,5 +1,6 @@
 //! Reads what the gates need, asks them, and steers a probe that they let through.
 
+mod empty_pool;
 mod eviction;
 mod growth;
 mod probe_gates;

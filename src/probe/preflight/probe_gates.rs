@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use canary_core::gates::ledger::{self, Ledger};
-use canary_core::gates::{self, Answer, Gates, pause, resume};
+use canary_core::gates::{self, Answer, Gates, resume};
 use canary_core::objects::{NodePool, ZONE};
 use canary_core::pool::room::Room;
 use canary_core::seen::Seen;
@@ -50,7 +50,8 @@ impl Preflight<'_> {
                 self.config.safety.eviction_pause,
                 now,
             ));
-            gates.add(pause::pool_paused(self.serving(cluster), &self.config.pool.plans, clearance.warm_nodes, now));
+            let needs_pool = probe.steering != Steering::Cold && !self.uses_topology();
+            gates.add(self.empty_pool(cluster, clearance.warm_nodes, needs_pool).await?);
         }
         if self.uses_topology() && probe.steering != Steering::Coexist {
             gates.hold(gates::pool::no_topology_fit(probe.steering.path()));
@@ -109,8 +110,8 @@ impl Preflight<'_> {
         rooms: &mut Rooms<'_>,
         gates: &mut Gates,
     ) -> Result<(), ApiError> {
-        // A paused pool is empty on purpose, and a probe that has no path here would have measured nothing.
-        let is_excused = |cause: &Cause| matches!(cause.code, Code::PoolPaused | Code::NoTopologyFit);
+        // An empty pool has had its answer, and a probe that has no path here would have measured nothing.
+        let is_excused = |cause: &Cause| matches!(cause.code, Code::PoolPaused | Code::PoolFull | Code::NoTopologyFit);
         let matters = question.leg == Leg::First || (question.is_scheduled && !gates.are_open());
         if !matters || question.probe.steering == Steering::Cold || gates.held_by.iter().any(is_excused) {
             return Ok(());

@@ -126,7 +126,7 @@ impl Canary<'_> {
 
     fn beat(&mut self, now: Timestamp) {
         let entry = Entry::of_heartbeat(CLUSTER, Some(self.leftovers(now)), &self.config.probes, now);
-        self.send(entry.with_plans(&self.config.pool.plans), now);
+        self.send(entry.with_plans(&self.config.pool), now);
         if let Some(reading) = self.pool_reading(now) {
             self.send(Entry::of_pool(CLUSTER, &reading), now);
         }

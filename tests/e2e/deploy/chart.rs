@@ -162,6 +162,38 @@ fn bad_values_are_refused_with_their_name() {
 }
 
 #[test]
+fn a_proxy_is_never_used_for_the_agent_that_gets_the_pods_token() {
+    let lab = Lab::shared();
+    let no_proxy = |env: Value| {
+        let deployment = rendered(&lab, json!({"mode": "service", "extraEnv": env}), "Deployment").remove(0);
+        let all = items(&deployment["spec"]["template"]["spec"]["containers"][0]["env"]);
+        all.iter().find(|variable| variable["name"] == "NO_PROXY").map(|variable| text(&variable["value"]).to_owned())
+    };
+    let proxy = json!({"name": "http_proxy", "value": "http://proxy.invalid"});
+    assert_eq!(no_proxy(json!([])), None);
+    assert!(no_proxy(json!([proxy])).unwrap().starts_with("169.254.170.23"));
+    assert!(
+        no_proxy(json!([proxy, {"name": "NO_PROXY", "value": ".svc"}])).unwrap().starts_with(".svc,169.254.170.23")
+    );
+}
+
+#[test]
+fn the_alerts_read_only_the_series_that_the_service_monitor_labels_as_this_clusters() {
+    let lab = Lab::shared();
+    let on = json!({"enabled": true});
+    let values = json!({"mode": "service", "serviceMonitor": on, "prometheusRule": on, "grafanaDashboard": on});
+    let [monitor, rules] =
+        ["ServiceMonitor", "PrometheusRule"].map(|kind| rendered(&lab, values.clone(), kind).remove(0));
+    assert_has(
+        &monitor["spec"]["endpoints"][0]["relabelings"][0],
+        json!({"targetLabel": "canary_cluster", "replacement": CLUSTER}),
+    );
+    for rule in items(&rules["spec"]["groups"][0]["rules"]) {
+        assert!(text(&rule["expr"]).contains(&format!("canary_cluster=\"{CLUSTER}\"")), "{rule}");
+    }
+}
+
+#[test]
 fn time_limits_and_the_service_monitor_follow_the_values() {
     let lab = Lab::shared();
     let values = json!({"config": {"safety": {"cleanup_timeout": "2m30s", "lease_wait": "0s", "refill_timeout": "4m"}}, "probes": {"coexist": {"cold_deadline": "1h"}}});

@@ -3,6 +3,8 @@
 mod alarms;
 mod chart;
 mod config_keys;
+mod exposure;
+mod health;
 mod image;
 mod in_the_image;
 mod persistence;
@@ -39,6 +41,10 @@ pub fn text(value: &Value) -> &str {
 
 /// `helm VERB` with the values that every install needs, and `values` over them.
 pub fn helm(lab: &Lab, verb: &str, namespace: &str, values: &Value) -> Finished {
+    helm_command(lab, verb, namespace, values).finish()
+}
+
+pub fn helm_command(lab: &Lab, verb: &str, namespace: &str, values: &Value) -> Command {
     let space = json!({"template": lab::TEMPLATE, "priority_class": lab::PRIORITY_CLASS});
     let required = json!({"image": {"repository": "registry.invalid/canary"}, "config": {"cluster": CLUSTER, "namespace": lab::NAMESPACE, "space": space}});
     let mut helm = lab.helm();
@@ -47,7 +53,7 @@ pub fn helm(lab: &Lab, verb: &str, namespace: &str, values: &Value) -> Finished 
         fs::write(lab.scratch().join(file), values.to_string()).unwrap();
         helm.args(["--values", file]);
     }
-    helm.finish()
+    helm
 }
 
 /// The chart's objects of one kind.

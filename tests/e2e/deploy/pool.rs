@@ -1,9 +1,11 @@
-//! The chart's `pool.plan`: both modes, what the token may write, and the uninstall.
+//! The chart's `pool.plan`: both modes, what the token may write, and giving the pool back.
+
+use std::process::Command;
 
 use lab::{Lab, PLACEHOLDERS, WARM_NAMESPACE};
 use serde_json::{Value, json};
 
-use super::{ACCOUNT, CLUSTER, HOME, Pod, helm, install, refusals, rendered, text};
+use super::{ACCOUNT, CLUSTER, HOME, Pod, helm, helm_command, install, refusals, rendered, text};
 use crate::pool::{RECORD, SETTINGS, always, data, replicas, two_by_the_autoscalers_rule};
 use crate::support::{Launch, canary};
 
@@ -59,9 +61,6 @@ fn the_token_writes_nothing_to_the_pool_without_a_plan_and_only_its_size_with_on
     let mut change_image = lab.kubectl();
     change_image.env("KUBECONFIG", &token).args(["replace", "--raw", &path, "--filename", "changed.json"]);
     change_image.finish().exits(1).says("cannot update resource \"deployments\"");
-
-    let notes = helm(&lab, "upgrade", HOME, &json!({})).exits(0).stdout;
-    assert!(notes.contains(&format!("pool release --pool {WARM_NAMESPACE}/{PLACEHOLDERS}")), "{notes}");
 }
 
 #[test]
@@ -145,4 +144,65 @@ fn each_plan_names_the_pool_that_it_gets_access_to() {
         let values = json!({"pool": {"plan": named("a/cpu"), "plans": {"gpu": other}}});
         helm(&lab, "template", HOME, &values).exits(1).says(complaint);
     }
+}
+
+/// Plays the kubelet for the hook of a running `helm`. Returns what Helm printed.
+fn with_give_back(lab: &Lab, helm: &mut Command) -> String {
+    let running = helm.start();
+    let hook = Pod::labelled(lab, "job-name=spaces-canary-give-back");
+    let account = json!({"verb": "get", "resource": "leases", "group": "coordination.k8s.io", "namespace": "default", "name": "spaces-canary"});
+    lab.wait_until("its rules", || lab.allows(&format!("{ACCOUNT}-give-back"), account.clone()));
+    hook.command().finish().exits(0);
+    hook.end("Succeeded");
+    let printed = running.wait().exits(0).stdout;
+    lab.wait_until("its pod to go", || lab.list_labelled("pods", HOME, "job-name=spaces-canary-give-back").is_empty());
+    printed
+}
+
+#[test]
+fn an_upgrade_or_a_rollback_that_drops_the_plan_gives_the_pool_back() {
+    let lab = Lab::shared();
+    lab.install_autoscaler(two_by_the_autoscalers_rule());
+    let first = (2, data(&lab, SETTINGS), None);
+    let state = || (replicas(&lab), data(&lab, SETTINGS), data(&lab, RECORD));
+    let empty_it = || {
+        helm(&lab, "upgrade", HOME, &json!({"pool": {"plan": always(0)}})).exits(0);
+        Pod::of_cron_job(&lab, "pool").command().finish().exits(0);
+        assert_eq!(replicas(&lab), 0);
+    };
+    let rollback = ["rollback", "canary", "1", "--namespace", HOME];
+    install(&lab, json!({}));
+
+    empty_it();
+    // Only the record now says which pool it was, and which ConfigMap.
+    let unrelated = json!({"pool": {"deployment": "other"}, "rbac": {"autoscalerConfigMaps": []}});
+    let notes = with_give_back(&lab, &mut helm_command(&lab, "upgrade", HOME, &unrelated));
+    assert!(notes.contains("is given back"), "{notes}");
+    assert_eq!(state(), first);
+
+    empty_it();
+    with_give_back(&lab, lab.helm().args(rollback));
+    assert_eq!(state(), first);
+
+    std::fs::write(lab.scratch().join("plan.toml"), always(1)).unwrap();
+    canary(&lab, &format!("pool apply --yes --plan plan.toml --state-namespace {HOME}")).finish().exits(0);
+    with_give_back(&lab, lab.helm().args(rollback));
+    assert_eq!(replicas(&lab), 1, "somebody else's plan is left alone");
+
+    assert_eq!(refusals(&lab, &format!("{ACCOUNT}-give-back")), Vec::<String>::new());
+    assert_eq!(lab.get("clusterroles", "", &format!("spaces-canary:{HOME}:give-back")), None);
+}
+
+#[test]
+fn with_no_sight_of_the_cluster_every_upgrade_without_a_plan_looks_at_the_usual_pool() {
+    let lab = Lab::shared();
+    let hook = |values| {
+        rendered(&lab, values, "Job").into_iter().find(|job| job["metadata"]["name"] == "spaces-canary-give-back")
+    };
+    let job = hook(json!({})).unwrap();
+    assert_eq!(job["metadata"]["annotations"]["helm.sh/hook"], "post-upgrade,post-rollback");
+    assert!(
+        job.to_string().contains(&format!(r#""--applied-by","{HOME}","--pool","{WARM_NAMESPACE}/{PLACEHOLDERS}""#))
+    );
+    assert_eq!(hook(json!({"pool": {"plan": always(1)}})), None);
 }

@@ -2,7 +2,7 @@
 
 use jiff::{Timestamp, ToSpan};
 use lab::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{RECORD, SETTINGS, always, data, pool, replicas, two_by_the_autoscalers_rule, writes};
 use crate::support::*;
@@ -100,4 +100,29 @@ fn nothing_is_written_by_a_dry_run_or_unasked_and_a_pool_at_its_size_takes_no_tu
     assert!(lab.requests_by(CANARY_USER).iter().all(|request| request.resource != "leases"));
     canary(&lab, "pool release --dry-run").finish().exits(0);
     assert_eq!(writes(&lab), Vec::<String>::new());
+}
+
+#[test]
+fn edits_to_the_autoscalers_settings_under_a_plan_are_given_back_with_the_pool() {
+    let lab = Lab::shared();
+    lab.install_autoscaler(json!({"coresPerReplica": 48, "min": 2, "max": 2}));
+    let linear = || serde_json::from_str::<Value>(data(&lab, SETTINGS).unwrap()["linear"].as_str().unwrap()).unwrap();
+    let edit = |field: &str, value: usize| {
+        let mut edited = linear();
+        edited[field] = value.into();
+        lab.patch("ConfigMap", WARM_NAMESPACE, SETTINGS, json!({"data": {"linear": edited.to_string()}}));
+    };
+    pool(&lab, "apply --yes", &always(1)).finish().exits(0);
+    edit("coresPerReplica", 96);
+    for size in [0, 1] {
+        pool(&lab, "apply --yes", &always(size)).finish().exits(0);
+    }
+    edit("max", 6);
+    canary(&lab, "pool release").finish().exits(0);
+    assert_eq!(linear(), json!({"coresPerReplica": 96, "min": 2, "max": 6}));
+    assert!(
+        !lab.get("ConfigMap", WARM_NAMESPACE, SETTINGS).unwrap()["metadata"]["annotations"]
+            .to_string()
+            .contains("written")
+    );
 }

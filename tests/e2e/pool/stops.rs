@@ -73,3 +73,17 @@ fn it_waits_for_a_running_probe() {
     applying.wait().exits(0);
     assert_eq!(replicas(&lab), 0);
 }
+
+#[test]
+fn a_probe_that_keeps_the_lease_does_not_keep_the_pool_from_being_given_back() {
+    let lab = Lab::shared();
+    pool(&lab, "apply --yes", &always(3)).finish().exits(0);
+    lab.hold(Hold::Readiness);
+    let probing = probe(&lab, "--good-within 2m").start();
+    lab.wait_until("the probe", || !probes_in(&lab).is_empty());
+    write_config(&lab, "[safety]\nlease_wait = '0s'");
+    canary(&lab, "pool release --config canary.toml").finish().exits(0).says("given back all the same");
+    assert_eq!(replicas(&lab), 2);
+    lab.release(Hold::Readiness);
+    probing.wait().exits(0);
+}

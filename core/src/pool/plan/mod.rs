@@ -13,14 +13,17 @@ use std::str::FromStr;
 use std::time::Duration;
 
 pub use days::Days;
-use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 pub use window::{When, Window, skipped_on};
 
 use crate::objects::{Deployment, Quantity};
 use crate::typed;
+
+/// Far enough for a dated window that is the plan's only one.
+const HORIZON: SignedDuration = SignedDuration::from_hours(366 * 24);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -77,6 +80,16 @@ impl Plan {
         let mut size = self.wanted_at(after);
         let sizes = edges.into_iter().map(|at| Change { at, placeholders: self.wanted_at(at) });
         sizes.filter(|change| std::mem::replace(&mut size, change.placeholders) != change.placeholders).collect()
+    }
+
+    /// Those of the coming year.
+    pub fn next_changes(&self, after: Timestamp) -> Vec<Change> {
+        self.changes(after, after.checked_add(HORIZON).unwrap_or(after))
+    }
+
+    /// If it wants no placeholder `at` this time, when it next wants one. That is the end of time if not within a year.
+    pub fn empty_until(&self, at: Timestamp) -> Option<Timestamp> {
+        (self.wanted_at(at) == 0).then(|| self.next_changes(at).first().map_or(Timestamp::MAX, |change| change.at))
     }
 
     /// The most that it ever wants.

@@ -1,4 +1,4 @@
-//! What the first `apply` found, as it is stored.
+//! What a pool would be with no plan, and whose plan it is under, as it is stored.
 
 use std::collections::BTreeMap;
 
@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Data;
+use crate::pool::plan::PoolName;
 use crate::text::quote;
 
 const SCHEMA: u64 = 1;
@@ -17,6 +18,20 @@ pub struct Record {
     pub replicas: usize,
     /// The whole data of each autoscaler's ConfigMap, by its name. One that comes later is added when it is first seen.
     pub config_maps: BTreeMap<String, Data>,
+    /// Who last applied a plan. The first records do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied_by: Option<Applier>,
+    /// While that plan wants no placeholder, when it next wants one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub empty_until: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Applier {
+    /// The canary that keeps its state in this namespace, with a plan of its config.
+    Install(String),
+    Other,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -28,8 +43,21 @@ pub enum RecordError {
 }
 
 impl Record {
+    /// In the data of its ConfigMap.
+    pub const KEY: &str = "record.json";
+
+    /// The name of that ConfigMap, which is in the pool's namespace.
+    pub fn config_map(pool: &PoolName) -> String {
+        format!("spaces-canary-pool-{}", pool.name)
+    }
+
     pub fn new(replicas: usize, found_at: Timestamp) -> Self {
-        Self { schema: SCHEMA, found_at, replicas, config_maps: BTreeMap::new() }
+        Self { schema: SCHEMA, found_at, replicas, config_maps: BTreeMap::new(), applied_by: None, empty_until: None }
+    }
+
+    /// False only if it names another.
+    pub fn may_be_of(&self, applier: &Applier) -> bool {
+        self.applied_by.as_ref().is_none_or(|own| own == applier)
     }
 
     pub fn parse(text: &str) -> Result<Self, RecordError> {

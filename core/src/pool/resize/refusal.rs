@@ -2,7 +2,7 @@
 
 use crate::objects::{Deployment, HorizontalPodAutoscaler, Kind, ScaledObject};
 use crate::pool::autoscaler::Autoscaler;
-use crate::pool::plan::PoolName;
+use crate::pool::plan::{Plan, PoolName};
 use crate::text::{listed, quote};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -36,6 +36,12 @@ pub fn choose<'a>(named: Option<&PoolName>, pools: &'a [Deployment]) -> Result<&
             found.ok_or_else(|| Refusal::NotAPool { named: named.clone(), pools: names() })
         }
     }
+}
+
+/// The plan that `apply` would keep this one of the cluster's `pools` to.
+pub fn plan_of<'a>(pool: &Deployment, pools: &[Deployment], plans: &'a [Plan]) -> Option<&'a Plan> {
+    let name = PoolName::of(pool);
+    plans.iter().find(|plan| choose(plan.pool.as_ref(), pools).is_ok_and(|chosen| PoolName::of(chosen) == name))
 }
 
 /// The running autoscaler of this pool, if its ConfigMap sizes nothing else.

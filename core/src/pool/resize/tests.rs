@@ -1,8 +1,12 @@
+use std::collections::BTreeMap;
+
+use jiff::tz::TimeZone;
 use proptest::prelude::*;
 
+use super::settings::pinned;
 use super::*;
 use crate::objects::Deployment;
-use crate::pool::autoscaler::{Autoscaler, Size};
+use crate::pool::autoscaler::{Autoscaler, Formula, Size};
 use crate::testing::{fixture, from_json};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -14,7 +18,10 @@ struct Cluster {
 impl Cluster {
     fn writes_for(&self, size: Option<usize>) -> Vec<Write> {
         match (size, &self.record) {
-            (Some(size), record) => apply(&self.controls, record.as_ref(), size, Timestamp::UNIX_EPOCH),
+            (Some(size), record) => {
+                let plan = Plan::fixed(TimeZone::UTC, size);
+                apply(&self.controls, record.as_ref(), &plan, &Applier::Other, Timestamp::UNIX_EPOCH)
+            }
             (None, Some(record)) => release(record, self.controls.settings.as_slice()),
             (None, None) => Vec::new(),
         }
@@ -28,7 +35,9 @@ impl Cluster {
                 Write::DeleteRecord => self.record = None,
                 Write::Scale(patch) => self.controls.replicas = from_json(patch["spec"]["replicas"].clone()),
                 Write::Settings { patch, .. } => {
-                    let data = &mut self.controls.settings.as_mut().unwrap().data;
+                    let Settings { data, written, .. } = self.settings();
+                    let annotation = patch["metadata"]["annotations"][WRITTEN].as_str();
+                    *written = annotation.map(|text| serde_json::from_str(text).unwrap());
                     for (key, value) in from_json::<BTreeMap<String, Option<String>>>(patch["data"].clone()) {
                         data.remove(&key);
                         data.extend(value.map(|value| (key, value)));
@@ -38,6 +47,28 @@ impl Cluster {
         }
     }
 
+    fn settings(&mut self) -> &mut Settings {
+        self.controls.settings.as_mut().unwrap()
+    }
+
+    fn scaled_by(linear: Value) -> Self {
+        let settings = Some(settings(json!({"linear": linear.to_string()})));
+        Self { controls: Controls { replicas: 2, settings }, record: None }
+    }
+
+    /// The ConfigMap's data after a release, with the JSON of each key.
+    fn released(mut self) -> Value {
+        self.run(None, usize::MAX);
+        self.settings().data.iter().map(|(key, text)| (key, serde_json::from_str::<Value>(text).unwrap())).collect()
+    }
+
+    fn edit(&mut self, field: &str, value: Value) {
+        let text = self.settings().data.get_mut("linear").unwrap();
+        let mut linear: Value = serde_json::from_str(text).unwrap();
+        linear[field] = value;
+        *text = linear.to_string();
+    }
+
     fn autoscaler_wants(&self, nodes: usize) -> Option<usize> {
         Some(match Formula::read(&self.controls.settings.as_ref()?.data).unwrap() {
             Formula::Linear(linear) => linear.replicas(Size { nodes, millicores: 48_000 * nodes as i128 }),
@@ -45,6 +76,10 @@ impl Cluster {
             Formula::Unusable(why) => panic!("the ConfigMap {why}"),
         })
     }
+}
+
+fn settings(data: Value) -> Settings {
+    Settings { name: "sizes".into(), version: "1".into(), data: from_json(data), written: None }
 }
 
 fn clusters() -> impl Strategy<Value = Cluster> {
@@ -57,11 +92,7 @@ fn clusters() -> impl Strategy<Value = Cluster> {
         json!({"ladder": r#"{"coresToReplicas": [[1, 1], [96, 3]]}"#}),
         json!({"ladder": "{}", "linear": r#"{"nodesPerReplica": 1, "min": 2, "max": 2}"#}),
     ]);
-    let settings = prop_oneof![linear, others].prop_map(|data| Settings {
-        name: "sizes".into(),
-        version: "1".into(),
-        data: from_json(data),
-    });
+    let settings = prop_oneof![linear, others].prop_map(settings);
     (0..4_usize, prop::option::of(settings))
         .prop_map(|(replicas, settings)| Cluster { controls: Controls { replicas, settings }, record: None })
 }
@@ -86,14 +117,62 @@ proptest! {
         cluster.run(None, usize::MAX);
         prop_assert_eq!(cluster, start);
     }
+
+    #[test]
+    fn an_edit_under_a_plan_outlives_any_later_runs_and_the_plans_sizes_do_not(
+        (field, value) in prop::sample::select(vec![("coresPerReplica", 96), ("max", 12), ("nodesPerReplica", 4)]),
+        size in 1..4_usize,
+        later in prop::collection::vec((0..4_usize, 0..4_usize), 0..6),
+    ) {
+        let mut expected = json!({"coresPerReplica": 48, "min": 2, "max": 10, "preventSinglePointFailure": true});
+        let mut cluster = Cluster::scaled_by(expected.clone());
+        cluster.run(Some(size), usize::MAX);
+        cluster.edit(field, value.into());
+        for (size, writes) in later {
+            cluster.run(Some(size), writes);
+        }
+        expected[field] = value.into();
+        prop_assert_eq!(cluster.released(), json!({"linear": expected}));
+    }
+}
+
+#[test]
+fn a_formula_that_is_put_beside_the_empty_ladder_or_in_its_place_is_given_back_alone() {
+    let theirs = json!({"nodesPerReplica": 2, "min": 3});
+    for keeps_ladder in [true, false] {
+        let mut cluster = Cluster::scaled_by(json!({"coresPerReplica": 48}));
+        cluster.run(Some(0), usize::MAX);
+        cluster.settings().data.retain(|_, _| keeps_ladder);
+        cluster.settings().data.insert("linear".into(), theirs.to_string());
+        assert_eq!(cluster.released(), json!({"linear": theirs}));
+    }
+}
+
+#[test]
+fn an_edit_that_makes_no_formula_with_the_first_settings_is_kept_whole() {
+    let mut cluster = Cluster::scaled_by(json!({"coresPerReplica": 48, "min": 2, "max": 2}));
+    cluster.run(Some(5), usize::MAX);
+    cluster.edit("min", 4.into());
+    let linear = &cluster.released()["linear"];
+    assert_eq!([&linear["min"], &linear["max"]], [4, 5]);
+}
+
+#[test]
+fn a_size_that_was_pinned_without_the_annotation_is_no_edit() {
+    let first = json!({"coresPerReplica": 48, "min": 2, "max": 10});
+    for size in [0, 3] {
+        let mut cluster = Cluster::scaled_by(first.clone());
+        cluster.run(Some(size), usize::MAX);
+        cluster.settings().written = None;
+        assert_eq!(cluster.released(), json!({"linear": first}));
+    }
 }
 
 #[test]
 fn an_autoscaler_that_comes_later_is_recorded_before_it_is_changed() {
     let mut cluster = Cluster { controls: Controls { replicas: 2, settings: None }, record: None };
     cluster.run(Some(5), usize::MAX);
-    let data = from_json(json!({"linear": r#"{"nodesPerReplica": 4}"#}));
-    let settings = Some(Settings { name: "sizes".into(), version: "1".into(), data });
+    let settings = Some(settings(json!({"linear": r#"{"nodesPerReplica": 4}"#})));
     cluster.controls.settings = settings.clone();
     cluster.run(Some(0), usize::MAX);
     cluster.run(None, usize::MAX);
@@ -110,10 +189,12 @@ fn keys_in_another_case_and_nulls_are_read_as_the_autoscaler_reads_them() {
 
 #[test]
 fn the_first_record_opens_whole_and_a_newer_one_is_not_guessed_at() {
-    let stored = std::fs::read_to_string(fixture("formats/pool-record-1.json")).unwrap();
-    let record = Record::parse(&stored).unwrap();
-    assert_eq!(record.replicas, 2);
-    crate::testing::assert_keeps(&record.to_text(), &stored);
+    for (file, may_be_anothers) in [("pool-record-1.json", true), ("pool-record-1-applier.json", false)] {
+        let stored = std::fs::read_to_string(fixture(&format!("formats/{file}"))).unwrap();
+        let record = Record::parse(&stored).unwrap();
+        assert_eq!((record.replicas, record.may_be_of(&Applier::Other)), (2, may_be_anothers));
+        crate::testing::assert_keeps(&record.to_text(), &stored);
+    }
     assert_eq!(Record::parse(r#"{"schema": 2}"#), Err(RecordError::Newer(2)));
     assert!(matches!(Record::parse(r#"{"schema": 1}"#), Err(RecordError::Damaged(_))));
 }

@@ -56,7 +56,7 @@ spec:
         - {name: XDG_STATE_HOME, value: /var/lib/spaces-canary}
         # Never fall back to the node's IAM role.
         - {name: AWS_EC2_METADATA_DISABLED, value: "true"}
-        {{- range $values.extraEnv }}
+        {{- range include "spaces-canary.extraEnv" .root | fromJsonArray }}
         - {{ toJson . }}
         {{- end }}
       terminationMessagePolicy: FallbackToLogsOnError

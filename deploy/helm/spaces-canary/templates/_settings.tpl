@@ -54,26 +54,23 @@
 {{- if or (eq .Values.mode "service") .Values.watch.enabled }}yes{{ end -}}
 {{- end }}
 
-{{/* The name of the claim for the journal, if it is kept. `--reuse-values` from an older release has no `persistence`. */}}
-{{- define "spaces-canary.claim" -}}
-{{- if (.Values.persistence).enabled }}{{ .Values.persistence.existingClaim | default "spaces-canary" }}{{ end -}}
+{{/* The routes that other pods may read. Whoever asks for a part of Prometheus asks for the metrics. */}}
+{{- define "spaces-canary.exposed" -}}
+{{- $values := .Values -}}
+{{- $isScraped := or $values.serviceMonitor.enabled $values.prometheusRule.enabled $values.grafanaDashboard.enabled (eq (get $values.podAnnotations "prometheus.io/scrape") "true") -}}
+{{- concat ($values.expose | default list) (ternary (list "metrics") list $isScraped) | toJson -}}
 {{- end }}
 
-{{/* The rest of the volume is for the logs beside the journal, traces, and the copy that trimming makes. */}}
-{{- define "spaces-canary.journalMaxSize" -}}
-{{- if .Values.config.journal_max_size -}}
-  {{- .Values.config.journal_max_size -}}
-{{- else if include "spaces-canary.claim" . -}}
-  {{- $size := .Values.persistence.size | default "1Gi" -}}
-  {{- div (mul (regexFind "[0-9]+" $size | atoi) (ternary 1024 1 (hasSuffix "Gi" $size))) 4 }}Mi
-{{- end -}}
+{{/* The cluster's name, made safe to put into YAML and PromQL. */}}
+{{- define "spaces-canary.clusterLabel" -}}
+{{- regexReplaceAll "[^-_./A-Za-z0-9]" .Values.config.cluster "_" -}}
 {{- end }}
 
-{{/* Takes root and text, and puts the matchers of this release's series for $match. A ServiceMonitor adds the namespace. */}}
+{{/* Takes root and text, and puts the matchers of this release's series for $match. A ServiceMonitor adds two labels. */}}
 {{- define "spaces-canary.withMatchers" -}}
 {{- $values := .root.Values -}}
 {{- $matchers := list -}}
-{{- range $name, $value := merge (dict) $values.seriesLabels (ternary (dict "namespace" .root.Release.Namespace) (dict) $values.serviceMonitor.enabled) -}}
+{{- range $name, $value := merge (dict) $values.seriesLabels (ternary (dict "namespace" .root.Release.Namespace "canary_cluster" (include "spaces-canary.clusterLabel" .root)) (dict) $values.serviceMonitor.enabled) -}}
   {{- $matchers = append $matchers (printf "%s=%q" $name $value) -}}
 {{- end -}}
 {{- if $matchers -}}
@@ -81,6 +78,23 @@
 {{- else -}}
   {{- replace ", $match" "" .text | replace "{$match}" "" -}}
 {{- end -}}
+{{- end }}
+
+{{/* `extraEnv` as JSON. With a proxy, Pod Identity's agent is exempted from it, or the pod's token would be sent there. */}}
+{{- define "spaces-canary.extraEnv" -}}
+{{- $agent := "169.254.170.23,fd00:ec2::23" -}}
+{{- $env := deepCopy (.Values.extraEnv | default list) -}}
+{{- $names := list -}}
+{{- range $env }}{{ $names = append $names (lower .name) }}{{ end -}}
+{{- if or (has "http_proxy" $names) (has "https_proxy" $names) (has "all_proxy" $names) -}}
+  {{- if not (has "no_proxy" $names) }}{{ $env = append $env (dict "name" "NO_PROXY") }}{{ end -}}
+  {{- range $env -}}
+    {{- if and (eq (lower .name) "no_proxy") (not .valueFrom) -}}
+      {{- $_ := set . "value" (list .value $agent | compact | join ",") -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- toJson $env -}}
 {{- end }}
 
 {{/* A duration such as 1m30s, in seconds. */}}

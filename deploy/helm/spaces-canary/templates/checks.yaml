@@ -3,11 +3,11 @@
   {{- fail "no probe is enabled: enable one under `probes`, or uninstall" }}
 {{- end }}
 {{- range $feature := list "serviceMonitor" "prometheusRule" "grafanaDashboard" }}
-  {{- if and (get $.Values $feature | default dict).enabled (ne $.Values.mode "service") }}
+  {{- if and (get $.Values $feature).enabled (ne $.Values.mode "service") }}
     {{- fail (printf "%s.enabled needs a pod that stays up: set mode=service" $feature) }}
   {{- end }}
 {{- end }}
-{{- if and (include "spaces-canary.claim" .) (not (include "spaces-canary.hasDeployment" .)) }}
+{{- if and .Values.persistence.enabled (not (include "spaces-canary.hasDeployment" .)) }}
   {{- fail "persistence.enabled needs a pod that stays up: set mode=service or watch.enabled" }}
 {{- end }}
 {{- if and .Values.watch.allNamespaces .Values.watch.namespaces }}

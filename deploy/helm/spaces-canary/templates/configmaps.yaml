@@ -4,8 +4,8 @@ metadata:
   name: spaces-canary
   namespace: {{ quote .Release.Namespace }}
   labels: {{- include "spaces-canary.labels" . | nindent 4 }}
-  {{- with include "spaces-canary.pools" . | fromJsonArray }}
-  # So that an upgrade can warn of a plan that it drops.
+  {{- with concat (include "spaces-canary.pools" . | fromJsonArray) (include "spaces-canary.droppedPools" . | fromJson | keys | sortAlpha) }}
+  # So that the next upgrade can give back a pool whose plan it drops, or that this one fails to give back.
   annotations: {spaces-canary/pools: {{ join "," . | quote }}}
   {{- end }}
 data:

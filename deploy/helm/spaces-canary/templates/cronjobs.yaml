@@ -3,8 +3,7 @@
 {{- $_ := set $heartbeat "seconds" (add 150 (include "spaces-canary.graceSeconds" .)) }}
 {{- $jobs := list $heartbeat }}
 {{- with include "spaces-canary.pools" . | fromJsonArray }}
-  {{- /* Five minutes for the pod to start, and three for each pool to get its turn and be written. */}}
-  {{- $seconds := add 300 (mul 180 (len .)) }}
+  {{- $seconds := include "spaces-canary.poolJobSeconds" . }}
   {{- $jobs = append $jobs (dict "name" "pool" "component" "pool" "schedule" "*/5 * * * *" "args" (list "pool" "apply" "--yes" "--json") "seconds" $seconds) }}
 {{- end }}
 {{- range include "spaces-canary.probes" . | fromJsonArray }}

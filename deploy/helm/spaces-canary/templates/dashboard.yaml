@@ -1,8 +1,8 @@
-{{- if (.Values.grafanaDashboard).enabled }}
+{{- if .Values.grafanaDashboard.enabled }}
 {{- $source := dict "type" "prometheus" "uid" "${datasource}" }}
 {{- $file := include "spaces-canary.withMatchers" (dict "root" . "text" (.Files.Get "dashboard.yaml")) }}
 
-{{- $hasPlan := or (.Values.pool).plan (.Values.pool).plans }}
+{{- $hasPlan := or .Values.pool.plan .Values.pool.plans }}
 {{- $panels := list }}
 {{- $filled := 0 }}
 {{- range $index, $panel := (fromYaml $file).panels }}

@@ -1,5 +1,10 @@
 {{- if include "spaces-canary.hasDeployment" . }}
 {{- $args := list "serve" "--listen" (include "spaces-canary.listen" .) "--json" }}
+{{- $localOnly := list }}
+{{- range list "page" "metrics" }}
+  {{- if not (has . (include "spaces-canary.exposed" $ | fromJsonArray)) }}{{ $localOnly = append $localOnly . }}{{ end }}
+{{- end }}
+{{- with $localOnly }}{{ $args = concat $args (list "--local-only" (join "," .)) }}{{ end }}
 {{- if eq .Values.mode "cronjob" }}
   {{- $args = list "watch" "--json" }}
 {{- end }}
@@ -21,23 +26,4 @@ spec:
       app.kubernetes.io/component: service
   template:
     {{- include "spaces-canary.pod" (dict "root" . "identity" "spaces-canary" "component" "service" "args" $args) | nindent 4 }}
-{{- if and (include "spaces-canary.claim" .) (not .Values.persistence.existingClaim) }}
----
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata:
-  name: spaces-canary
-  namespace: {{ quote .Release.Namespace }}
-  labels: {{- include "spaces-canary.labels" . | nindent 4 }}
-  {{- if .Values.persistence.keep }}
-  annotations: {helm.sh/resource-policy: keep}
-  {{- end }}
-spec:
-  accessModes: [ReadWriteOnce]
-  {{- with .Values.persistence.storageClass }}
-  storageClassName: {{ quote . }}
-  {{- end }}
-  resources:
-    requests: {storage: {{ .Values.persistence.size | default "1Gi" }}}
-{{- end }}
 {{- end }}

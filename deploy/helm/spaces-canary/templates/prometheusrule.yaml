@@ -1,4 +1,4 @@
-{{- if (.Values.prometheusRule).enabled }}
+{{- if .Values.prometheusRule.enabled }}
 {{- $probes := list }}
 {{- $missing := list }}
 {{- range include "spaces-canary.probes" . | fromJsonArray }}
@@ -6,7 +6,7 @@
   {{- $missing = append $missing (printf "absent(spaces_canary_probe_due_total{probe=%q, $match})" .name) }}
 {{- end }}
 {{- $file := .Files.Get "alerts.yaml" | replace "$missingProbes" (join " or " $missing) }}
-{{- $file = replace "$badProbes" (.Values.prometheusRule.badProbes | default 3 | toString) $file }}
+{{- $file = replace "$badProbes" (.Values.prometheusRule.badProbes | toString) $file }}
 {{- $file = replace "$releaseNamespace" .Release.Namespace $file }}
 {{- $file = replace "$stateNamespace" (include "spaces-canary.stateNamespace" .) $file }}
 {{- $file = include "spaces-canary.withMatchers" (dict "root" . "text" $file) }}

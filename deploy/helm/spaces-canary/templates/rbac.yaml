@@ -9,11 +9,11 @@ metadata:
   {{- end }}
 
 {{- $rules := .Files.Get "rules.yaml" | fromYaml }}
-{{- /* An empty resourceNames would mean every ConfigMap. */}}
-{{- with .Values.rbac.autoscalerConfigMaps }}
-  {{- $rule := dict "apiGroups" (list "") "resources" (list "configmaps") "resourceNames" . "verbs" (list "get") }}
-  {{- $_ := set $rules "cluster" (append (get $rules "cluster") $rule) }}
-{{- end }}
+{{- /* The usual pool's record says whether a plan that is applied from elsewhere keeps it empty. */}}
+{{- $record := print "spaces-canary-pool-" (include "spaces-canary.usualPool" . | base) }}
+{{- $readable := append (.Values.rbac.autoscalerConfigMaps | default list) $record }}
+{{- $rule := dict "apiGroups" (list "") "resources" (list "configmaps") "resourceNames" $readable "verbs" (list "get") }}
+{{- $_ := set $rules "cluster" (append (get $rules "cluster") $rule) }}
 
 {{- $wholeCluster := list "" }}
 {{- $places := dict "cluster" $wholeCluster "state" (list (include "spaces-canary.stateNamespace" .)) }}

@@ -23,6 +23,11 @@ spec:
   selector:
     matchLabels: {{- include "spaces-canary.selector" . | nindent 6 }}
   endpoints:
-    - {port: http, path: /metrics, interval: {{ .Values.serviceMonitor.interval }}}
+    - port: http
+      path: /metrics
+      interval: {{ .Values.serviceMonitor.interval }}
+      # In a Prometheus of several clusters, a living canary would otherwise hide a dead one.
+      relabelings:
+        - {action: replace, targetLabel: canary_cluster, replacement: {{ include "spaces-canary.clusterLabel" . | quote }}}
 {{- end }}
 {{- end }}

@@ -30,6 +30,7 @@ fn cases() -> Vec<(&'static str, Vec<Slot>)> {
         ("Half slow, with a restart", one_in(2, Slow, DAY / 4).chain([Dead]).chain(one_in(2, Slow, DAY / 4)).collect()),
         ("Every slot skipped, for 12 hours", vec![Skipped; 12 * HOUR]),
         ("No probe ends, for 12 hours", vec![Hangs; 12 * HOUR]),
+        ("A crash in every probe, for 12 hours", vec![Crashes; 12 * HOUR]),
         ("No warm node but spare room, for two hours", vec![NoWarmNode; 2 * HOUR]),
         ("A probe evicts a user", vec![EvictsUser]),
         ("A leftover, for two hours", vec![Leftover; 2 * HOUR]),

@@ -38,6 +38,8 @@ pub enum Slot {
     Rush,
     /// The probe never ends, and the other jobs go on.
     Hangs,
+    /// The process dies in its probe, and is back before the next scrape.
+    Crashes,
     /// The service answers, and its jobs have stopped.
     Stalled,
     /// Nothing answers. What comes back has counted nothing.
@@ -106,6 +108,10 @@ pub fn series(probe: &str, slots: &[Slot], rules: &str) -> BTreeMap<String, Vec<
         let now = Timestamp::from_second(minute as i64 * 60).unwrap();
         if slot == Slot::Dead {
             (metrics, is_due, running) = (launch(), false, None);
+        } else if slot == Slot::Crashes && minute.is_multiple_of(SLOT_MINUTES) {
+            (metrics, is_due, running, page) = (launch(), false, None, None);
+            metrics.record_launch(now);
+            metrics.record_heartbeat(now, Some(0));
         } else if slot != Slot::Stalled {
             if minute.is_multiple_of(5) {
                 metrics.record_heartbeat(now, Some(usize::from(slot == Slot::Leftover)));

@@ -1,0 +1,42 @@
+//! Reads what tells a pool that a plan keeps empty from one that somebody scaled to zero.
+
+use canary_core::gates::Answer;
+use canary_core::gates::pause::{self, ServingPool};
+use canary_core::pool::plan::PoolName;
+use canary_core::pool::resize::{self, Record};
+use canary_core::startup::{Code, Snapshot};
+use k8s_openapi::api::core::v1::ConfigMap;
+
+use super::Preflight;
+use crate::cluster::{ApiError, Optional};
+
+impl Preflight<'_> {
+    /// `needs_pool` unless the probe's start is as fast with no placeholder.
+    pub(super) async fn empty_pool(
+        &self,
+        cluster: &Snapshot,
+        warm_nodes: Option<usize>,
+        needs_pool: bool,
+    ) -> Result<Answer, ApiError> {
+        let serving = match self.serving(cluster) {
+            Ok(serving) => serving,
+            Err(unread) => return Ok(Answer::Unchecked(Code::PoolPaused, unread)),
+        };
+        let mut pools = Vec::new();
+        for deployment in serving {
+            let all = self.pools.deployments.as_deref().unwrap_or_default();
+            let plan = resize::plan_of(deployment, all, &self.config.pool.plans);
+            let may_have_another_plan = plan.is_none() && deployment.wanted() == 0;
+            let record = if may_have_another_plan { self.record_of(&PoolName::of(deployment)).await? } else { None };
+            pools.push(ServingPool { deployment, plan, record });
+        }
+        let held = pause::empty_pool(&pools, warm_nodes, needs_pool, self.api.server_now());
+        Ok(held.map_or(Answer::Clear, Answer::Held))
+    }
+
+    /// One that cannot be read excuses nothing.
+    async fn record_of(&self, pool: &PoolName) -> Result<Option<Record>, ApiError> {
+        let map = self.api.get::<ConfigMap>(&pool.namespace, &Record::config_map(pool)).await.optional()?;
+        Ok(map.and_then(|map| Record::parse(map.data?.get(Record::KEY)?).ok()))
+    }
+}
