@@ -152,7 +152,7 @@ impl Earns for RecentError {
     fn exit(&self) -> Exit {
         match self {
             Self::Connect(error) => error.exit(),
-            Self::Api(_) | Self::NotMeasured(_) => Exit::Unable,
+            Self::Api(_) | Self::CanaryDown(_) => Exit::Unable,
             Self::Journal(_) | Self::NoResult(_) | Self::NoSource(_) => Exit::BadInput,
         }
     }

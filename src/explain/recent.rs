@@ -12,6 +12,7 @@ use crate::store::evidence::{self, CONFIG_MAP, Kept};
 use crate::store::journal::{JournalReadError, JournalReader, SeenIds};
 
 const ALL_CLEAR: &str = "there is no result that was not healthy";
+const UNKNOWN: &str = "so it is not known whether Spaces start well. `spaces-canary doctor` checks the install";
 
 #[derive(Debug, thiserror::Error)]
 pub enum RecentError {
@@ -23,8 +24,8 @@ pub enum RecentError {
     Journal(#[from] JournalReadError),
     #[error("no line of {} is a result", .0.display())]
     NoResult(PathBuf),
-    #[error("{0}, so it is not known whether Spaces start well. `spaces-canary doctor` checks the install")]
-    NotMeasured(String),
+    #[error("{0}, {UNKNOWN}")]
+    CanaryDown(String),
     /// With what is wrong with the journal.
     #[error("found no ConfigMap {CONFIG_MAP} that this account may read, and {0}. Give --state-namespace or --journal")]
     NoSource(Box<Self>),
@@ -47,10 +48,10 @@ pub async fn in_cluster_or_journal(config: &Config) -> Result<Vec<StartResult>, 
     };
     tracing::info!("this is from the ConfigMap {namespace}/{CONFIG_MAP}. --journal FILE reads a journal instead");
     match (why_down(&api, &namespace).await, last_probe) {
-        (Some(why), _) if results.is_empty() => return Err(RecentError::NotMeasured(why)),
+        (Some(why), _) if results.is_empty() => return Err(RecentError::CanaryDown(why)),
         (Some(why), _) => tracing::warn!("{why}, so later trouble may be missing here"),
         (None, _) if !results.is_empty() => {}
-        (None, None) => return Err(RecentError::NotMeasured("no probe has been recorded".into())),
+        (None, None) => tracing::warn!("no probe has been recorded, {UNKNOWN}"),
         (None, Some(at)) => {
             let ago = text::span(api.server_now().duration_since(at).unsigned_abs());
             tracing::info!("{ALL_CLEAR}. The last probe began {ago} ago");

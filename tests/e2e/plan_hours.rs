@@ -58,7 +58,7 @@ fn a_pool_that_was_scaled_to_zero_by_hand_is_bad_in_the_metrics_the_report_and_d
         json!({"good": 0, "total": 1, "paused": 0}),
     );
     let diagnosis = canary(&lab, &format!("doctor -n {NAMESPACE}")).finish().exits(1).stdout;
-    assert!(diagnosis.contains("no plan wants that"), "{diagnosis}");
+    assert!(diagnosis.contains("is scaled to 0 and no plan"), "{diagnosis}");
 }
 
 #[test]

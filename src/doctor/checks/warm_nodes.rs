@@ -113,7 +113,9 @@ fn judge_empty(survey: &Survey, deployment: &Deployment, planned: &str, out: &mu
     match (pool.plan, &pool.record, survey.scaler_of(deployment)) {
         (Some(_), ..) => out.advise("Find why its plan is not applied, or run `spaces-canary pool apply`."),
         (_, Some(_), _) => out.run(FixCommand::canary("pool release").option("--pool", &name)),
-        (.., Some(scaler)) => out.advise(format!("Raise it in ConfigMap {}.", scaler.autoscaler.config_map)),
+        (.., Some(scaler)) => {
+            out.advise(format!("Check its autoscaler, and ConfigMap {}.", scaler.autoscaler.config_map))
+        }
         _ => out.run(FixCommand::scale(deployment, 2)),
     };
 }

@@ -139,8 +139,8 @@ fn the_formula_is_worked_out_against_the_replicas() {
         &passes("autoscaler", |_| {}),
         "(96 cores at 48 a replica, min 2 and max 10) gives 2 replicas for warm/cpu, as it has",
     );
-    let by_hand = finds("autoscaler", Warning, |s| s.deployment().spec.replicas = Some(0));
-    says(&by_hand, "but it has 0. If it was scaled by hand");
+    let by_hand = finds("autoscaler", Warning, |s| s.formula(json!({"coresPerReplica": 48, "min": 3, "max": 10})));
+    says(&by_hand, "but it has 2. If it was scaled by hand");
     // Nodes outside --nodelabels do not count.
     passes("autoscaler", |s| s.nodes.as_mut().unwrap().push(node("t", "us-west-2a", "training")));
 }

@@ -99,12 +99,13 @@ fn every_series_of_the_alarms_and_the_dashboard_is_published_by_the_two_modes() 
     assert_eq!([sent("CanaryHeartbeat"), sent("HeartbeatRun")], [1, 0], "a probe must not hide a dead heartbeat");
     Pod::of_cron_job(&lab, "heartbeat").command().finish().exits(0);
     Pod::of_cron_job(&lab, "pool").command().finish().exits(0);
-    lab.drop_placeholders();
+    let pool = json!({"plan": {"time_zone": "UTC", "placeholders": 0}});
+    helm(&lab, "upgrade", HOME, &json!({"probes": {"coexist": {"schedule": "* * * * *"}}, "pool": pool})).exits(0);
     // A paused pool must not fail the Job either.
     Pod::of_cron_job(&lab, "probe-coexist").command().finish().exits(0);
 
-    let values =
-        json!({"mode": "service", "watch": {"enabled": true}, "probes": {"coexist": {"schedule": "0 0 29 2 *"}}});
+    let probes = json!({"coexist": {"schedule": "0 0 29 2 *"}});
+    let values = json!({"mode": "service", "watch": {"enabled": true}, "probes": probes, "pool": pool});
     helm(&lab, "upgrade", HOME, &values).exits(0);
     let pod = Pod::labelled(&lab, "app.kubernetes.io/component=service");
     let service = pod.command().start();

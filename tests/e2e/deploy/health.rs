@@ -60,7 +60,8 @@ fn init_tolerates_the_taint_of_the_system_nodes() {
 fn explain_gives_the_all_clear_only_once_a_probe_has_run() {
     let lab = Lab::shared();
     install(&lab, json!({}));
-    canary(&lab, "explain --last").finish().exits(3).says("no probe has been recorded");
+    let unproven = canary(&lab, "explain --last").finish().says("no probe has been recorded");
+    assert!(!unproven.stderr.contains(ALL_CLEAR));
     Pod::of_cron_job(&lab, "probe-coexist").command().finish().exits(0);
     canary(&lab, "explain --last").finish().exits(0).says(ALL_CLEAR).says("The last probe began");
 }
