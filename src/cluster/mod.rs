@@ -5,6 +5,7 @@ mod backoff;
 mod client;
 mod clock;
 mod error;
+pub mod install;
 mod kubeconfig;
 mod observer;
 mod query;

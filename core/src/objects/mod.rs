@@ -4,6 +4,7 @@
 //! why a trace cannot hold an environment value, a Secret or `managedFields`.
 
 mod autoscaling;
+mod cron_job;
 mod deployment;
 mod event;
 mod extended;
@@ -20,6 +21,7 @@ mod workspace;
 use std::sync::Arc;
 
 pub use autoscaling::*;
+pub use cron_job::*;
 pub use deployment::*;
 pub use event::*;
 pub use extended::Extended;
@@ -61,6 +63,7 @@ kinds! {
     ClusterQueue "kueue.x-k8s.io/v1beta2" "clusterqueues",
     Cohort "kueue.x-k8s.io/v1beta2" "cohorts",
     ConfigMap "v1" "configmaps",
+    CronJob "batch/v1" "cronjobs",
     Deployment "apps/v1" "deployments",
     Event "v1" "events",
     HorizontalPodAutoscaler "autoscaling/v2" "horizontalpodautoscalers",

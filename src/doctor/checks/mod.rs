@@ -6,6 +6,7 @@ mod canary;
 mod cold_pool;
 mod flavor;
 mod images;
+mod install;
 mod kueue;
 mod node_pool;
 mod placeholder_fit;
@@ -48,6 +49,7 @@ const GROUPS: [(&str, &[(&str, Runs)]); 4] = [
             ("volume-ownership", PerProbe(volume_ownership::volume_ownership)),
             ("leftovers", Once(canary::leftovers)),
             ("cloudwatch", Once(canary::cloudwatch)),
+            ("install", Once(install::install)),
         ],
     ),
     (

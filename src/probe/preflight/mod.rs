@@ -1,6 +1,7 @@
 //! Reads what the gates need, asks them, and steers a probe that they let through.
 
 mod drill_gates;
+mod empty_pool;
 mod eviction;
 mod growth;
 mod probe_gates;

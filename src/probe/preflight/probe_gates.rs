@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use canary_core::gates::ledger::{self, Ledger};
-use canary_core::gates::{self, Answer, Gates, pause, resume};
+use canary_core::gates::{self, Answer, Gates, resume};
 use canary_core::objects::{NodePool, ZONE};
 use canary_core::pool::room::Room;
 use canary_core::startup::{Cause, Code, Path, Snapshot, Steering};
@@ -47,13 +47,14 @@ impl Preflight<'_> {
         if question.is_scheduled {
             let (queues, now) = (self.blueprint.queue_names(), self.api.server_now());
             gates.add(ledger::recent_eviction(question.ledger, &queues, self.config.safety.eviction_pause, now));
-            gates.add(pause::pool_paused(self.serving(cluster), &self.config.pool.plans, clearance.warm_nodes, now));
+            let needs_pool = probe.steering != Steering::Cold && !self.uses_topology();
+            gates.add(self.empty_pool(cluster, clearance.warm_nodes, needs_pool).await?);
         }
         if self.uses_topology() && probe.steering != Steering::Coexist {
             gates.hold(gates::pool::no_topology_fit(probe.steering.path()));
         }
-        // A paused pool is empty on purpose, and a probe that has no path here would have measured nothing.
-        let is_excused = gates.held_by.iter().any(|cause| matches!(cause.code, Code::PoolPaused | Code::NoTopologyFit));
+        // An empty pool has had its answer, and a probe that has no path here would have measured nothing.
+        let is_excused = gates.held_by.iter().any(|cause| matches!(cause.code, Code::PoolPaused | Code::PoolFull | Code::NoTopologyFit));
         if is_excused {
             gates.add(question.leftovers.clone());
             return Ok(clearance);
