@@ -92,7 +92,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
     let state = Arc::new(AppState {
         config: config.clone(),
         prometheus,
-        health: Health::new(users.iter().map(UserWatch::is_behind).chain([sink.is_behind()]).cloned().collect()),
+        health: Health::new(sink.is_behind().clone()),
         rendering: Default::default(),
     });
     tracing::info!("listening on http://{}", listener.local_addr().unwrap_or(address));
@@ -112,7 +112,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
             state.prometheus.record_errors(1);
             let again = async {
                 tokio::time::sleep(WATCH_RETRY).await;
-                UserWatch::open(&api, &config, scope).await
+                UserWatch::open(&api, &config, scope, Trigger::Scheduled).await
             };
             users = stop.run_until_cancelled(Box::pin(again)).await;
         }
@@ -121,6 +121,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
             state.prometheus.record_user(result);
             report(result);
         };
+        state.health.demand_is_behind.get_or_init(|| users.is_behind().clone());
         users.run(&sink, &stop, record, || state.prometheus.record_errors(1)).await;
     };
     futures::join!(Box::pin(probing), Box::pin(watching)).0?;

@@ -24,12 +24,13 @@ pub struct Health {
     promises: Mutex<BTreeMap<&'static str, Instant>>,
     is_ready: AtomicBool,
     /// Each is true while a store holds in memory what the disk will not take.
-    backlogs: Vec<Arc<AtomicBool>>,
+    journal_is_behind: Arc<AtomicBool>,
+    pub demand_is_behind: OnceLock<Arc<AtomicBool>>,
 }
 
 impl Health {
-    pub fn new(backlogs: Vec<Arc<AtomicBool>>) -> Self {
-        Self { backlogs, ..Self::default() }
+    pub fn new(journal_is_behind: Arc<AtomicBool>) -> Self {
+        Self { journal_is_behind, ..Self::default() }
     }
 
     pub fn promise(&self, who: &'static str, within: Duration) {
@@ -125,7 +126,8 @@ async fn healthz(State(state): State<Arc<AppState>>) -> (StatusCode, String) {
 }
 
 async fn readyz(State(state): State<Arc<AppState>>) -> (StatusCode, &'static str) {
-    if state.health.backlogs.iter().any(|is_behind| is_behind.load(Ordering::Relaxed)) {
+    let mut backlogs = state.health.demand_is_behind.get().into_iter().chain([&state.health.journal_is_behind]);
+    if backlogs.any(|is_behind| is_behind.load(Ordering::Relaxed)) {
         (StatusCode::SERVICE_UNAVAILABLE, "the journal's disk cannot be written, so results wait in memory\n")
     } else if state.health.is_ready.load(Ordering::Relaxed) {
         (StatusCode::OK, "ok\n")

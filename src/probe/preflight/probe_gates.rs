@@ -54,7 +54,10 @@ impl Preflight<'_> {
             gates.hold(gates::pool::no_topology_fit(probe.steering.path()));
         }
         // An empty pool has had its answer, and a probe that has no path here would have measured nothing.
-        let is_excused = gates.held_by.iter().any(|cause| matches!(cause.code, Code::PoolPaused | Code::PoolFull | Code::NoTopologyFit));
+        let is_excused = gates
+            .held_by
+            .iter()
+            .any(|cause| matches!(cause.code, Code::PoolPaused | Code::PoolFull | Code::NoTopologyFit));
         if is_excused {
             gates.add(question.leftovers.clone());
             return Ok(clearance);
