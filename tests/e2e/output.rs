@@ -44,6 +44,17 @@ fn a_full_disk_is_said_and_gives_3_after_the_cleanup() {
 }
 
 #[test]
+fn a_result_that_the_disk_takes_only_a_part_of_leaves_no_torn_line() {
+    let lab = Lab::shared();
+    without_volumes(&lab);
+    let (journal, nearly_full) = (lab.scratch().join("journal"), "\n".repeat(100 * 512 - 100));
+    fs::write(&journal, &nearly_full).unwrap();
+    let run = in_shell(r#"trap '' XFSZ; ulimit -f 100; exec "$@""#, &probe(&lab, "--journal journal")).finish();
+    run.exits(3).says("cannot write the journal").result();
+    assert!(fs::read_to_string(journal).unwrap() == nearly_full);
+}
+
+#[test]
 fn a_closed_pipe_is_no_error() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);

@@ -107,7 +107,7 @@ impl Canary<'_> {
         let (mut turns, mut free_at) = (Turns::default(), Timestamp::MIN);
         for minute in minutes {
             let now = minute + SignedDuration::from_secs(1);
-            turns.add(&slots::due(&self.config, minute..now));
+            turns.add(&slots::due(self.config, minute..now));
             self.record_slots(minute..now, now);
             while is_by_end_of(free_at, minute)
                 && let Some(name) = turns.take()
