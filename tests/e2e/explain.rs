@@ -163,7 +163,7 @@ fn a_journal_that_is_not_there_is_no_all_clear() {
 }
 
 #[test]
-fn the_last_failures_are_found_in_gzip_behind_log_prefixes_and_in_a_later_releases_words() {
+fn the_last_failures_are_found_in_gzip_and_behind_log_prefixes_and_one_that_is_too_new_is_named() {
     let journal = std::fs::read_to_string(fixture("formats/journal-1.jsonl")).unwrap();
     let later = json!({"schema": 1, "id": "later", "started_at": "2027-01-01T00:00:00Z", "verdict": "exploded"});
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -175,7 +175,9 @@ fn the_last_failures_are_found_in_gzip_behind_log_prefixes_and_in_a_later_releas
     zipped.finish().unwrap();
     let kept = offline("explain --last --json --journal").arg(file.path()).finish().exits(0);
     let verdicts: Vec<_> = json_lines(&kept.stdout).iter().map(|result| result["verdict"].clone()).collect();
-    assert_eq!(verdicts, ["failed", "skipped", "degraded", "exploded"]);
+    assert_eq!(verdicts, ["failed", "skipped", "degraded"]);
+    kept.says("1 result too new for this version (the first is line 11");
+    offline("compare").args([file.path(); 2]).finish().exits(2).says("too new for this version");
 }
 
 #[test]

@@ -191,6 +191,7 @@ fn a_restart_goes_on_with_the_sessions_that_still_run() {
 fn a_watcher_of_other_namespaces_in_between_costs_a_session_neither_its_start_nor_its_length() {
     let watcher = Watcher::new(100, &[])
         .see(101, space("a", 1, 101))
+        .save(110)
         .restart(200, &[])
         .restart(300, &[space("a", 1, 101)])
         .see(310, space("a", 2, 310));
