@@ -98,14 +98,15 @@ fn the_slices_that_the_watcher_saw_spaces_ask_for_fill_the_nodes() {
 fn a_burst_past_the_teams_quota_gets_no_plan_until_the_quota_will_admit_it() {
     let lab = Lab::shared();
     let size = |args: &str| canary(&lab, &format!("size -n {NAMESPACE} --within 60s --burst {args}")).finish();
+    // The quota has 960Gi, and a Space takes 9Gi with its sidecar.
     for model in ["", "--node-cpu 47 --node-memory 184Gi --consolidate-after 5m"] {
         let answer = size(&format!("150 {model} --json --write-plan plan.toml")).exits(1).result();
-        assert_eq!((&answer["advice"], &answer["workshop"]["admitted"]), (&json!("unreachable"), &json!(120)));
+        assert_eq!((&answer["advice"], &answer["workshop"]["admitted"]), (&json!("unreachable"), &json!(106)));
     }
     assert!(!lab.scratch().join("plan.toml").exists());
     let shown = size("350").exits(0).stdout;
-    assert!(shown.contains("admits 120 of the 350 Spaces") && !shown.contains("100"), "{shown}");
-    assert_eq!(size("120 --json").exits(0).result()["advice"], "plan");
+    assert!(shown.contains("admits 106 of the 350 Spaces") && !shown.contains("100"), "{shown}");
+    assert_eq!(size("106 --json").exits(0).result()["advice"], "plan");
     size("150 --quota 150 --write-plan plan.toml").exits(0);
     set_quota(&lab, json!({"cpu": "240", "memory": "960Gi", "nvidia.com/gpu": "6"}));
     assert_eq!(size("8 --gpu 2 --node-gpu 8 --json").exits(0).result()["workshop"]["admitted"], 3);
