@@ -16,8 +16,7 @@ use super::trial::{Tally, Trial};
 /// What each window must save to be worth having: of the pool's cost, and in node-hours a week.
 const WINDOW_SHARE: f64 = 0.1;
 const WINDOW_NODE_HOURS: f64 = 1.0;
-/// What a placeholder of another size than the first must save.
-const RESIZE_SHARE: f64 = 0.15;
+/// What a placeholder of another size than the first must save in a week.
 const RESIZE_NODE_HOURS: f64 = 10.0;
 /// The margin: a pool is safe if it spends at most this much of the slow starts that the objective allows.
 const SAFE_SPEND: f64 = 0.8;
@@ -87,7 +86,7 @@ impl Search<'_> {
         let extra = time::hours(tally.total.node_time - none.total.node_time).max(0.0);
         let resizes = f64::from(is_resized);
         let spent = (tally.total.slow as f64 / self.allowed(&tally).max(1.0)).min(1.0);
-        let share = windows * WINDOW_SHARE + resizes * RESIZE_SHARE + spent * MARGIN_SHARE;
+        let share = windows * WINDOW_SHARE + spent * MARGIN_SHARE;
         let score = extra * (1.0 + share) + (windows * WINDOW_NODE_HOURS + resizes * RESIZE_NODE_HOURS) * weeks;
         Fit { pool, tally, is_safe, score }
     }

@@ -18,10 +18,9 @@ const EVERY_DAY: &[usize] = &[0, 1, 2, 3, 4, 5, 6];
 /// The days that a window may have on any demand, from Monday as 0.
 const DAYS: [&[usize]; 11] =
     [WORKING_DAYS, EVERY_DAY, &[5, 6], &[6, 0, 1, 2, 3], &[0], &[1], &[2], &[3], &[4], &[5], &[6]];
-/// Days other than the first two stand out if they have this many times the starts of any other day in those hours.
+/// Days other than the first two must have this many times the starts of any other day in those hours. Else the
+/// window would serve Monday's users and fail Tuesday's, only because the objective has slack.
 const STANDS_OUT: f64 = 1.5;
-/// How far the gain of a window is believed if its days do not stand out, since it is then often luck.
-const DOUBTFUL: f64 = 0.7;
 /// Any other days share a window if in some hour each has this many starts, and this many times those of the rest.
 const CLASS_STARTS: usize = 20;
 const CLASS_FACTOR: usize = 4;
@@ -147,21 +146,15 @@ impl Sketcher {
     fn cheapest_raised(&self, bases: &[Sketch], allowed: f64) -> Vec<Sketch> {
         let mut cheapest: Vec<Option<Sketch>> = vec![None; PARTS + 1];
         for base in bases {
-            let is_first = base.levels.iter().all(|&level| level == base.levels[0]);
             for (level, days) in
                 (1..self.levels.len()).flat_map(|level| self.days.iter().map(move |days| (level, days)))
             {
                 self.each_window(base, level, days, |from, to, change| {
-                    let belief = match is_plain(days) || self.stands_out(days, from, to) {
-                        true => 1.0,
-                        // It would serve Monday's users and fail Tuesday's, only because the objective has slack.
-                        false if is_first => return,
-                        false => DOUBTFUL,
-                    };
-                    let expected = Expected {
-                        hours: base.expected.hours + change.hours,
-                        slow: base.expected.slow + change.slow * belief,
-                    };
+                    if !is_plain(days) && !self.stands_out(days, from, to) {
+                        return;
+                    }
+                    let expected =
+                        Expected { hours: base.expected.hours + change.hours, slow: base.expected.slow + change.slow };
                     let part = (expected.slow / allowed * PARTS as f64).ceil() as usize;
                     let Some(kept) = cheapest.get_mut(part) else { return };
                     if change.slow < 0.0 && kept.as_ref().is_none_or(|kept| expected.hours < kept.expected.hours) {
