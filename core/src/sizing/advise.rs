@@ -5,7 +5,7 @@ use super::calendar::{Calendar, HOURS_A_WEEK};
 use super::check::SelfCheck;
 use super::history::{History, Request};
 use super::judge::Judge;
-use super::model::{Count, Model, Pool};
+use super::model::{Model, Pool};
 use super::search::{Search, placeholder_sizes};
 use super::split::Split;
 use super::time::{self, DAY, Ms, Stretch};
@@ -24,7 +24,7 @@ pub struct Advisor<'a> {
 impl<'a> Advisor<'a> {
     /// Replays one pool over all the demand, however little. `advice` is then that pool's kind.
     pub fn try_pool(&self, pool: &Pool) -> Answer {
-        self.replay_everything(kind_of(pool), Some(pool))
+        self.replay_everything(Advice::of(pool), Some(pool))
     }
 
     /// `progress` hears of each replay of the search.
@@ -144,13 +144,5 @@ impl<'a> Advisor<'a> {
 
     pub(super) fn trial(&self, requests: &[Request], counted: &[Stretch], run_up: Ms) -> Trial<'a> {
         Trial::new(requests, counted, run_up, (self.model, self.question.within, &self.question.time_zone))
-    }
-}
-
-pub(super) fn kind_of(pool: &Pool) -> Advice {
-    match pool.count {
-        Count::Fixed(0) => Advice::None,
-        Count::Fixed(_) => Advice::Fixed,
-        Count::Planned(_) | Count::Proportional { .. } => Advice::Plan,
     }
 }

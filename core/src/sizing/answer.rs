@@ -10,8 +10,7 @@ use super::model::{Count, Pool};
 use super::size::Size;
 use super::time::{self, Ms, Stretch};
 use super::trial::Tally;
-use super::workshop::WorkshopPool;
-use crate::pool::plan::Promise;
+use crate::pool::plan::{Promise, Window};
 use crate::slo::Interval;
 
 /// The goal, and what the answer is worked out with.
@@ -51,6 +50,33 @@ pub enum Advice {
     None,
     TooLittleData,
     Unreachable,
+}
+
+impl Advice {
+    pub(super) fn of(pool: &Pool) -> Self {
+        match pool.count {
+            Count::Fixed(0) => Self::None,
+            Count::Fixed(_) => Self::Fixed,
+            Count::Planned(_) | Count::Proportional { .. } => Self::Plan,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct WorkshopPool {
+    pub spaces: usize,
+    /// Those of them that the team's quota admits.
+    pub admitted: usize,
+    pub space: Size,
+    pub over_ms: Ms,
+    /// Other users' Spaces that are expected to be running.
+    pub other_spaces: usize,
+    pub placeholders: usize,
+    pub lead_ms: Ms,
+    pub todays_is_enough: bool,
+    /// There is one even if today's pool is enough, so that a later plan keeps the workshop covered.
+    #[serde(skip)]
+    pub window: Window,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -1,7 +1,6 @@
 //! Replays the search's best pools on the later weeks, and chooses what to advise.
 
-use super::advise::kind_of;
-use super::answer::{Answer, Candidate, Name, Question};
+use super::answer::{Advice, Answer, Candidate, Name, Question};
 use super::model::Pool;
 use super::search::{Fit, SAFER, counts_up_to};
 use super::trial::{Tally, Trial};
@@ -41,7 +40,7 @@ impl Judge<'_> {
 
         match &recommended {
             Some(chosen) => {
-                answer.advice = kind_of(&chosen.pool);
+                answer.advice = Advice::of(&chosen.pool);
                 answer.is_second_choice = favourites.first().is_some_and(|first| first.pool != chosen.pool);
                 answer.notes.extend(self.doubts(chosen, favourites.first()));
                 answer.notes.extend(self.why_not_todays(chosen, answer.candidate(Name::Current)));

@@ -2,10 +2,9 @@
 
 use jiff::civil::Time;
 use jiff::tz::TimeZone;
-use serde::Serialize;
 
-use super::advise::{Advisor, kind_of};
-use super::answer::{Advice, Answer, Candidate, Name};
+use super::advise::Advisor;
+use super::answer::{Advice, Answer, Candidate, Name, WorkshopPool};
 use super::history::{Request, STILL_RUNNING};
 use super::load::Load;
 use super::model::{Model, Pool, Times};
@@ -59,23 +58,6 @@ pub struct Workshop {
     pub lasts: Ms,
     /// How many such Spaces the team's quota admits, if that is known.
     pub quota: Option<usize>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct WorkshopPool {
-    pub spaces: usize,
-    /// Those of them that the team's quota admits.
-    pub admitted: usize,
-    pub space: Size,
-    pub over_ms: Ms,
-    /// Other users' Spaces that are expected to be running.
-    pub other_spaces: usize,
-    pub placeholders: usize,
-    pub lead_ms: Ms,
-    pub todays_is_enough: bool,
-    /// There is one even if today's pool is enough, so that a later plan keeps the workshop covered.
-    #[serde(skip)]
-    pub window: Window,
 }
 
 impl Advisor<'_> {
@@ -136,7 +118,7 @@ impl Advisor<'_> {
         }
         answer.notes.extend(question.past_the_cap(&advised));
         if admitted == spaces {
-            answer.advice = kind_of(if todays_is_enough { &today } else { &advised });
+            answer.advice = Advice::of(if todays_is_enough { &today } else { &advised });
             answer.candidates.push(Candidate::new(Name::Recommended, &advised, &trial.run(&advised), &none, question));
         }
         let other_spaces = crowd.others.len();

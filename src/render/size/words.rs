@@ -1,10 +1,9 @@
 //! The sentences of `size`, the same in every format that people read.
 
 use canary_core::pool::plan::Plan;
-use canary_core::sizing::answer::{Advice, Candidate, Name, Weeks};
+use canary_core::sizing::answer::{Advice, Candidate, Name, Weeks, WorkshopPool};
 use canary_core::sizing::model::Count;
 use canary_core::sizing::time::{self, Ms};
-use canary_core::sizing::workshop::WorkshopPool;
 use canary_core::sizing::{Answer, Pool};
 use canary_core::text::{self, count, percent};
 use jiff::Timestamp;
