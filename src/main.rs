@@ -3,7 +3,6 @@
 mod cli;
 mod cluster;
 mod config;
-mod doctor;
 mod drill;
 mod explain;
 mod follow;
@@ -16,6 +15,7 @@ mod resize;
 mod serve;
 mod size;
 mod store;
+mod survey;
 #[cfg(test)]
 #[path = "../core/src/testing.rs"]
 mod testing;

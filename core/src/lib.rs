@@ -5,6 +5,8 @@
 #![doc(hidden)]
 
 pub mod compare;
+pub mod config;
+pub mod doctor;
 pub mod gates;
 pub mod install;
 pub mod objects;
@@ -15,6 +17,7 @@ pub mod seen;
 pub mod sizing;
 pub mod slo;
 pub mod startup;
+pub mod survey;
 #[cfg(test)]
 mod testing;
 pub mod text;

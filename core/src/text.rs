@@ -91,6 +91,10 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
         .map(|(_, word)| word)
 }
 
+pub fn hours(duration: Duration) -> String {
+    format!("{} h", (duration.as_secs_f64() / 360.0).round() / 10.0)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -8,7 +8,7 @@ use canary_core::text;
 
 use crate::cli::exit::{Exit, Failure};
 use crate::cluster::Api;
-use crate::config::{Config, Connection, Flags, SpaceFlags, values};
+use crate::config::{self, Config, Connection, Flags, SpaceFlags, values};
 use crate::probe::cleanup::{self, QueueSweep, Remains, Removal};
 use crate::probe::template;
 use crate::render;
@@ -38,7 +38,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
-    let config = Config::load(Flags {
+    let config = config::load(Flags {
         space: SpaceFlags { namespace: args.namespace.clone(), ..Default::default() },
         ..connection.into()
     })?;

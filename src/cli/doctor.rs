@@ -2,15 +2,17 @@
 
 use std::path::PathBuf;
 
+use canary_core::doctor::{Diagnosis, Severity};
+use canary_core::survey::Survey;
+use canary_core::survey::teams::model_probe;
+
 use crate::cli::exit::{Exit, Failure};
 use crate::cluster::Api;
-use crate::config::{Config, Connection, Flags, ProbeFlags, PublishFlags, SpaceFlags};
-use crate::doctor::read::{catalogue, survey};
-use crate::doctor::teams::model_probe;
-use crate::doctor::{Diagnosis, Severity, Survey};
+use crate::config::{self, Config, Connection, Flags, ProbeFlags, PublishFlags, SpaceFlags};
 use crate::metrics::cloudwatch;
 use crate::probe::choose;
 use crate::render;
+use crate::survey::{self, catalogue};
 
 /// Find what will make Spaces slow, and how many more can start now; changes nothing
 #[derive(clap::Args)]
@@ -49,9 +51,9 @@ enum FailOn {
 
 pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
     let template = args.space.template.clone();
-    let mut config = Config::load(Flags { connection, space: args.space, probes: args.probes, publish: args.publish })?;
+    let mut config = config::load(Flags { connection, space: args.space, probes: args.probes, publish: args.publish })?;
     if !args.plan.is_empty() {
-        config.pool.replace_plans(&args.plan)?;
+        config::replace_plans(&mut config.pool, &args.plan)?;
     }
     let api = Api::connect(&config.connection).await?;
     let teams = match args.all_namespaces {
@@ -65,7 +67,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
     }
     let coverage =
         teams.map(|(model, found)| found.map(|found| found.cover(&mut config, &model, api.default_namespace())));
-    let survey = Box::pin(survey(&api, &config, publishing_region(&config))).await?;
+    let survey = Box::pin(survey::read(&api, &config, publishing_region(&config))).await?;
     let diagnosis = Diagnosis::of(&Survey { coverage, ..survey });
     render::print(&match args.json {
         true => serde_json::to_string(&diagnosis).map_err(Failure::unable)?,

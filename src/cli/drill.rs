@@ -9,7 +9,7 @@ use super::confirm::confirm;
 use super::signals;
 use crate::cli::exit::{Earns, Exit, Failure};
 use crate::cluster::Api;
-use crate::config::{Config, Connection, Flags, ProbeFlags, PublishFlags, SpaceFlags, values};
+use crate::config::{self, Connection, Flags, ProbeFlags, PublishFlags, SpaceFlags, values};
 use crate::drill::{Drill, DrillOutcome};
 use crate::probe::choose;
 use crate::probe::run::Context;
@@ -80,7 +80,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
         strict_gates: args.strict_gates,
         ..Default::default()
     };
-    let mut config = Config::load(Flags { connection, space: args.space, probes, publish: args.publish })?;
+    let mut config = config::load(Flags { connection, space: args.space, probes, publish: args.publish })?;
     config.safety.lease_wait = args.wait.or(config.safety.lease_wait);
     // A drill takes only the Space from its probe.
     for probe in &mut config.probes {

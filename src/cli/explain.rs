@@ -7,7 +7,7 @@ use clap::parser::ValueSource;
 
 use super::signals;
 use crate::cli::exit::{Exit, Failure};
-use crate::config::{Config, Connection, Flags, PublishFlags, SpaceFlags, values};
+use crate::config::{self, Config, Connection, Flags, PublishFlags, SpaceFlags, values};
 use crate::explain::history::History;
 use crate::explain::{self, recent};
 use crate::render::progress::Progress;
@@ -63,7 +63,7 @@ impl Args {
 
 pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
     let space = SpaceFlags { namespace: args.namespace, ..Default::default() };
-    let config = Config::load(Flags {
+    let config = config::load(Flags {
         space,
         publish: PublishFlags { journal: args.journal, ..Default::default() },
         ..connection.into()

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::cli::exit::{Exit, Failure};
 use crate::cluster::Api;
-use crate::config::{Config, Connection, Flags, PublishFlags, values};
+use crate::config::{self, Connection, Flags, PublishFlags, values};
 use crate::probe::cleanup;
 use crate::serve::slots;
 use crate::store::Sink;
@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
-    let config = Config::load(Flags { publish: args.publish, ..connection.into() })?;
+    let config = config::load(Flags { publish: args.publish, ..connection.into() })?;
     let api = Api::connect(&config.connection).await?;
     let sink = Sink::open(&config, &api).await?;
     if config.cloudwatch.is_some() {

@@ -1,9 +1,10 @@
 //! `init`: print settings for the teams, templates and pools of this cluster.
 
+use canary_core::survey::teams::model_probe;
+
 use crate::cli::exit::{Exit, Failure};
 use crate::cluster::{self, Api};
-use crate::config::{Config, Connection, Flags, SpaceFlags, values};
-use crate::doctor::teams::model_probe;
+use crate::config::{self, Connection, Flags, SpaceFlags, values};
 use crate::init::draft::Standing;
 use crate::init::read::draft;
 use crate::init::write;
@@ -46,7 +47,7 @@ pub struct Args {
 pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
     let Args { helm, image_repository, namespace, template, priority_class, storage_class, label } = args;
     let space = SpaceFlags { priority_class, storage_class, label, ..SpaceFlags::default() };
-    let mut config = Config::load(Flags { space, ..connection.into() })?;
+    let mut config = config::load(Flags { space, ..connection.into() })?;
     let api = Api::connect(&config.connection).await?;
     config.cluster = config.cluster.or_else(|| name_of_context(&config.connection)).or(Some("hyperpod".into()));
     let model = model_probe(&config, template)?;

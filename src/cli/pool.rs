@@ -10,7 +10,7 @@ use super::confirm::confirm;
 use super::signals;
 use crate::cli::exit::{Earns, Exit, Failure};
 use crate::cluster::Api;
-use crate::config::{Config, Connection, Flags, PublishFlags, values};
+use crate::config::{self, Config, Connection, Flags, PublishFlags, values};
 use crate::render::{self, pool};
 use crate::resize::{Goal, Resize, ResizeError, Resizer, Status};
 use crate::store::Sink;
@@ -88,10 +88,10 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
 impl PlanFlags {
     /// The config, with at least one plan.
     fn load(&self, flags: Flags) -> Result<Config, Failure> {
-        let mut config = Config::load(flags)?;
+        let mut config = config::load(flags)?;
         if let Some(file) = &self.plan {
             config.pool.max_placeholders = self.max_placeholders.map_or(config.pool.max_placeholders, usize::from);
-            config.pool.replace_plans(std::slice::from_ref(file))?;
+            config::replace_plans(&mut config.pool, std::slice::from_ref(file))?;
         }
         if config.pool.plans.is_empty() {
             config.pool.refuse_bad_plans()?;
@@ -171,7 +171,7 @@ async fn record_readings(resizer: Resizer<'_>, plans: &[Plan]) -> Result<(), Fai
 }
 
 async fn release(flags: Release, connection: Connection, json: bool) -> Result<Exit, Failure> {
-    let config = Config::load(connection.into())?;
+    let config = config::load(connection.into())?;
     let api = Api::connect(&config.connection).await?;
     let resizer = Resizer { api: &api, config: &config };
     let pools = if flags.pool.is_empty() { resizer.every_pool().await? } else { flags.pool };

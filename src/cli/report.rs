@@ -81,7 +81,7 @@ pub async fn run(args: Args, connection: config::Connection) -> Result<Exit, Fai
     flags.publish.journal = std::env::var_os("SPACES_CANARY_JOURNAL").filter(|path| !path.is_empty()).map(Into::into);
     // Fills in the defaults of [cloudwatch]. Nothing is published.
     flags.publish.publish = args.cloudwatch;
-    let config = Config::load(flags)?;
+    let config = config::load(flags)?;
     let mut terms = args.terms(&config).map_err(Failure::bad_input)?;
     let mut outputs = Outputs::of(&config);
     outputs.spare_journals(&args.journal);

@@ -12,7 +12,7 @@ use super::signals;
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::outcome::{FailOn, exit_code, termination_message};
 use crate::cluster::Api;
-use crate::config::{Config, Connection, Flags, ProbeFlags, PublishFlags, SpaceFlags, values};
+use crate::config::{self, Config, Connection, Flags, ProbeFlags, PublishFlags, SpaceFlags, values};
 use crate::probe::dry_run::{DryRun, dry_run, wait_for_pool};
 use crate::probe::run::Context;
 use crate::probe::{Activity, ProbeOutcome, Prober, choose};
@@ -68,7 +68,7 @@ pub struct Args {
 
 pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
     let (space, probes, publish) = (args.space.clone(), args.probes.clone(), args.publish.clone());
-    let config = Config::load(Flags { connection: connection.clone(), space, probes, publish });
+    let config = config::load(Flags { connection: connection.clone(), space, probes, publish });
     // A config that cannot be loaded has its termination message too.
     let mut outputs = config.as_ref().map(Outputs::of).unwrap_or_default();
     outputs.spare(&connection.config);

@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 use super::signals;
 use crate::cli::exit::{Exit, Failure};
 use crate::cluster::Api;
-use crate::config::{Config, Connection, Flags, Probe, ProbeFlags, PublishFlags, Schedule, SpaceFlags};
+use crate::config::{self, Connection, Flags, Probe, ProbeFlags, PublishFlags, Schedule, SpaceFlags};
 use crate::metrics::prometheus::Prometheus;
 use crate::metrics::teams;
 use crate::probe::run::Context;
@@ -53,7 +53,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
-    let mut config = Config::load(Flags { connection, space: args.space, probes: args.probes, publish: args.publish })?;
+    let mut config = config::load(Flags { connection, space: args.space, probes: args.probes, publish: args.publish })?;
     for probe in config.probes.iter_mut().filter(|probe| probe.schedule.is_none()) {
         match config.has_probe_tables {
             true => tracing::warn!("probe {} has no `schedule`, so it is not run", probe.name),

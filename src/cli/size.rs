@@ -7,7 +7,7 @@ use canary_core::sizing::answer::Advice;
 use canary_core::text;
 
 use crate::cli::exit::{Earns, Exit, Failure};
-use crate::config::{Config, Connection, Flags};
+use crate::config::{self, Config, Connection, Flags};
 use crate::render;
 use crate::render::progress::Progress;
 use crate::render::size::SizeFormat;
@@ -53,7 +53,7 @@ pub async fn run(mut args: Args, connection: Connection) -> Result<Exit, Failure
     args.output.take_if(|path| path.as_os_str() == "-");
     let mut flags = Flags { connection, space: args.size.space.clone(), ..Flags::default() };
     flags.publish.journal.clone_from(&args.journal);
-    let config = Config::load(flags)?;
+    let config = config::load(flags)?;
     config.pool.refuse_bad_plans()?;
     let output = args.claim_outputs(&config)?;
 

@@ -7,7 +7,7 @@ use canary_core::record::Trigger;
 use super::signals;
 use crate::cli::exit::{Exit, Failure};
 use crate::cluster::Api;
-use crate::config::{Config, Connection, Flags, PublishFlags, Scope, values};
+use crate::config::{self, Connection, Flags, PublishFlags, Scope, values};
 use crate::probe::template;
 use crate::render::start;
 use crate::store::Sink;
@@ -36,7 +36,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
-    let config = Config::load(Flags { publish: args.publish, ..connection.into() })?;
+    let config = config::load(Flags { publish: args.publish, ..connection.into() })?;
     let api = Api::connect(&config.connection).await?;
     for namespace in &args.namespace {
         template::check_namespace(&api, namespace).await?;

@@ -12,6 +12,7 @@ mod query;
 pub mod read;
 pub mod sources;
 mod transport;
+pub mod warm_pool;
 mod watcher;
 
 pub use api::Api;

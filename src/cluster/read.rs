@@ -4,6 +4,7 @@ use canary_core::objects::{ClusterQueue, Deployment, Kind, LocalQueue, Pod, Reso
 use canary_core::pool::autoscaler::{Autoscaler, Scaler};
 use canary_core::pool::pools::WarmPools;
 use canary_core::pool::queues::Queues;
+use canary_core::pool::resize::{Settings, WRITTEN};
 use canary_core::pool::room::Loads;
 use canary_core::pool::warm::PlaceholderRule;
 use canary_core::seen::Seen;
@@ -64,6 +65,18 @@ pub async fn scaler(api: &Api, autoscaler: &Autoscaler) -> Result<Scaler, ApiErr
     let map = api.get::<ConfigMap>(&autoscaler.namespace, &autoscaler.config_map).await;
     let settings = seen(map.map(|map| Some(map.data.unwrap_or_default())))?;
     Ok(Scaler { autoscaler: autoscaler.clone(), settings })
+}
+
+/// `None` if there is no such ConfigMap.
+pub async fn config_map(api: &Api, namespace: &str, name: &str) -> Result<Option<Settings>, ApiError> {
+    match api.get::<ConfigMap>(namespace, name).await {
+        Err(error) if error.is_absent() => Ok(None),
+        other => other.map(|map| {
+            let version = map.metadata.resource_version.unwrap_or_default();
+            let written = map.metadata.annotations.and_then(|all| serde_json::from_str(all.get(WRITTEN)?).ok());
+            Some(Settings { name: name.into(), version, data: map.data.unwrap_or_default(), written })
+        }),
+    }
 }
 
 /// Every object of a kind.

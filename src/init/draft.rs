@@ -6,13 +6,12 @@ use std::time::Duration;
 use canary_core::objects::{LocalQueue, StorageClass};
 use canary_core::pool::plan::PoolName;
 use canary_core::pool::warm::PlaceholderRule;
+use canary_core::survey::round::Round;
+use canary_core::survey::{ProbedSpace, Survey};
 use canary_core::text::{count, listed, span};
 
 use super::place::Place;
 use crate::config::Space;
-use crate::doctor::Survey;
-use crate::doctor::round::Round;
-use crate::doctor::survey::ProbedSpace;
 
 pub struct Draft {
     pub cluster: String,

@@ -2,9 +2,8 @@
 
 use canary_core::objects::{NODE_POOL, Node, Quantity, Resources};
 use canary_core::pool::room::Room;
+use canary_core::survey::Survey;
 use k8s_openapi::api::core::v1::Taint;
-
-use crate::doctor::Survey;
 
 /// What marks a node for the cluster's own services.
 const SYSTEM_TAINT: &str = "CriticalAddonsOnly";

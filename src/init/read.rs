@@ -3,12 +3,12 @@
 use canary_core::objects::PriorityClass;
 use canary_core::pool::warm::PlaceholderRule;
 use canary_core::seen::Unread;
+use canary_core::survey::teams::{Catalogue, Choice};
 
 use super::draft::Draft;
 use crate::cluster::{Api, ApiError, read};
 use crate::config::{Config, Probe, WarmPool};
-use crate::doctor;
-use crate::doctor::teams::{Catalogue, Choice};
+use crate::survey;
 
 /// With more probes than this, each would be read too seldom for the sake of templates that nobody uses.
 const MANY_PROBES: usize = 12;
@@ -23,7 +23,7 @@ pub enum InitError {
 
 /// Drafts probes like `model` for `teams`, or for all if none is named.
 pub async fn draft(api: &Api, mut config: Config, model: &Probe, teams: &[String]) -> Result<Draft, InitError> {
-    let catalogue = doctor::read::catalogue(api).await?.map_err(InitError::Hidden)?;
+    let catalogue = survey::catalogue(api).await?.map_err(InitError::Hidden)?;
     let mut teams: Vec<&str> = teams.iter().map(String::as_str).collect();
     if teams.is_empty() {
         teams.extend(catalogue.teams());
@@ -40,7 +40,7 @@ pub async fn draft(api: &Api, mut config: Config, model: &Probe, teams: &[String
         let probe = choice.probe(model, &config.probes);
         config.probes.push(probe);
     }
-    let survey = Box::pin(doctor::read::survey(api, &config, async { None })).await?;
+    let survey = Box::pin(survey::read(api, &config, async { None })).await?;
     Ok(Draft::of(&survey, &catalogue.queues))
 }
 

@@ -4,12 +4,11 @@
 
 use std::collections::BTreeSet;
 
-use canary_core::objects::{Kind, LocalQueue, Meta, Namespace, NodePool, QUEUE_LABEL};
+use canary_core::objects::{Kind, LocalQueue, Meta, Namespace, NodePool, QUEUE_LABEL, labels};
 use canary_core::startup::Steering;
 use canary_core::text::listed;
 
 use super::describe::{describe, usual_queue};
-use super::labels;
 use super::template::TemplateError;
 use crate::cluster::{Api, Query};
 use crate::config::{COLD_NODE_POOL, Config, Space};

@@ -6,7 +6,7 @@ use canary_core::gates::ledger;
 use canary_core::gates::queue::Queueing;
 use canary_core::objects::{
     HOSTNAME, Kind, Labels, LocalQueue, NODE_POOL, Node, NodePool, OWN_QUEUE, PRIORITY_LABEL, QUEUE_LABEL, Workspace,
-    WorkspaceSpec, ZONE,
+    WorkspaceSpec, ZONE, labels,
 };
 use canary_core::pool::placement::{Placement, is_in};
 use canary_core::pool::queues::Queues;
@@ -18,7 +18,6 @@ use k8s_openapi::api::core::v1::{NodeSelectorRequirement, NodeSelectorTerm, PodA
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 
-use super::labels;
 use crate::config::Space;
 
 /// The Service that the operator derives from it holds a Workspace's name to 45 characters.
@@ -301,6 +300,13 @@ mod tests {
         assert_eq!(patch(gpu_template())["spec"]["affinity"], json!(gpu_template().spec.affinity));
         let spread = patch(from_json(json!({"spec": {"affinity": {"podAffinity": {}}}})));
         assert_eq!(spread["spec"]["affinity"], json!({"podAffinity": {}, "nodeAffinity": null}));
+    }
+
+    #[test]
+    fn the_names_that_we_give_are_known_again() {
+        let name = workspace_name("GPU probe", &run_id());
+        assert!(labels::is_probe_claim_name(&Workspace::volume_claim_name(&name)));
+        assert_eq!(["canary-notebook", "canary-my-notes", "my-cpu-aaaaaa"].map(labels::is_probe_name), [false; 3]);
     }
 
     #[test]

@@ -5,7 +5,6 @@ pub mod cleanup;
 pub mod describe;
 pub mod dry_run;
 mod error;
-pub mod labels;
 pub mod lease;
 pub mod manifest;
 pub mod own_queue;

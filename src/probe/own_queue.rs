@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use canary_core::gates::queue::Queueing;
-use canary_core::objects::{ClusterQueue, Kind, LocalQueue, OWN_QUEUE, QUEUE_LABEL};
+use canary_core::objects::{ClusterQueue, Kind, LocalQueue, OWN_QUEUE, QUEUE_LABEL, labels};
 use canary_core::seen::Seen;
 use canary_core::startup::{Cause, Code};
 use canary_core::text::{quote, span};
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::manifest::Blueprint;
-use super::{labels, template};
+use super::template;
 use crate::cluster::{Api, ApiError, Optional};
 
 /// Kueue takes under a second. One that takes this long would not admit a user's Space in time either.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use canary_core::gates::Gates;
-use canary_core::objects::Workspace;
+use canary_core::objects::{Workspace, labels};
 use canary_core::record::{ResultLabel, StartResult, Trigger};
 use futures::FutureExt;
 use jiff::Timestamp;
@@ -18,12 +18,12 @@ use serde_json::Value;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::ProbeError;
 use super::cleanup::{self, Removal, Swept};
 use super::lease::LeaseGuard;
 use super::manifest::{self, Blueprint};
 use super::own_queue::ACTIVE_WITHIN;
 use super::preflight::{Clearance, Preflight};
-use super::{ProbeError, labels};
 use crate::cluster::Api;
 use crate::config::{Config, Probe};
 use crate::follow::{Followed, PoolWatch};

@@ -1,10 +1,9 @@
 //! A diagnosis for the terminal: a line for each check, each fix under its finding, and the forecast last.
 
 use anstyle::{AnsiColor, Style};
+use canary_core::doctor::{Check, Diagnosis, FixStep, Severity};
 use canary_core::text::count;
 use textwrap::WordSplitter;
-
-use crate::doctor::{Check, Diagnosis, FixStep, Severity};
 
 const BOLD: Style = Style::new().bold();
 const WIDTH: usize = 110;

@@ -1,7 +1,7 @@
 //! Keeps a warm pool to its plan, and gives it back. What to write is decided in the core's `pool::resize`.
 
 mod read;
-pub mod record;
+mod record;
 mod status;
 mod write;
 

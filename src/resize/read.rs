@@ -3,11 +3,10 @@
 use canary_core::objects::{Deployment, ScaledObject};
 use canary_core::pool::plan::{Plan, PoolName};
 use canary_core::pool::pools::WarmPools;
-use canary_core::pool::resize::{self, Applier, Controls, Settings, WRITTEN};
-use k8s_openapi::api::core::v1::ConfigMap;
+use canary_core::pool::resize::{self, Applier, Controls};
 
 use super::{Resize, ResizeError, Resizer, record};
-use crate::cluster::{Api, ApiError, Query, read};
+use crate::cluster::{Query, read};
 
 impl Resizer<'_> {
     pub(super) async fn prepare_apply(self, plan: &Plan) -> Result<Resize, ResizeError> {
@@ -33,7 +32,7 @@ impl Resizer<'_> {
         };
         let mut present = Vec::new();
         for name in record.config_maps.keys() {
-            present.extend(config_map(self.api, &pool.namespace, name).await?);
+            present.extend(read::config_map(self.api, &pool.namespace, name).await?);
         }
         Ok(Resize { pool: pool.clone(), placeholders: record.replicas, writes: resize::release(&record, &present) })
     }
@@ -57,7 +56,7 @@ impl Resizer<'_> {
         let keda = if self.api.serves::<ScaledObject>().await? { self.api.list(&beside).await? } else { Vec::new() };
         resize::check_rivals(pool, &keda, &self.api.list(&beside).await?)?;
         let settings = match (resize::autoscaler_of(pool, &pools.autoscalers)?, &pools.unsearched) {
-            (Some(autoscaler), _) => config_map(self.api, namespace, &autoscaler.config_map).await?,
+            (Some(autoscaler), _) => read::config_map(self.api, namespace, &autoscaler.config_map).await?,
             (None, Some(unread)) => {
                 tracing::warn!("an autoscaler outside namespace {namespace} would go unseen: this account {unread}");
                 None
@@ -65,16 +64,5 @@ impl Resizer<'_> {
             (None, None) => None,
         };
         Ok(Controls { replicas: pool.wanted(), settings })
-    }
-}
-
-pub(super) async fn config_map(api: &Api, namespace: &str, name: &str) -> Result<Option<Settings>, ApiError> {
-    match api.get::<ConfigMap>(namespace, name).await {
-        Err(error) if error.is_absent() => Ok(None),
-        other => other.map(|map| {
-            let version = map.metadata.resource_version.unwrap_or_default();
-            let written = map.metadata.annotations.and_then(|all| serde_json::from_str(all.get(WRITTEN)?).ok());
-            Some(Settings { name: name.into(), version, data: map.data.unwrap_or_default(), written })
-        }),
     }
 }

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::json;
 
 use super::ResizeError;
-use super::read::config_map;
+use crate::cluster::read::config_map;
 use crate::cluster::{Api, ApiError};
 use crate::store::config_map::StateMap;
 

@@ -49,7 +49,7 @@ mod tests {
     fn config(folder: &tempfile::TempDir) -> Config {
         let mut flags = Flags::default();
         flags.publish.journal = Some(folder.path().join("journal.jsonl"));
-        Config { has_probe_tables: true, ..Config::load(flags).unwrap() }
+        Config { has_probe_tables: true, ..crate::config::load(flags).unwrap() }
     }
 
     #[test]

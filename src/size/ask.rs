@@ -13,18 +13,18 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
+use super::SizeError;
 use super::burst::BurstFlags;
 use super::cluster::PoolFacts;
 use super::demand::{DemandFlags, ReadDemand};
 use super::flags::{CountOrPlan, ModelFlags, count_or_plan};
-use super::plan_file::Destination;
+use super::plan_file::{self, Destination};
 use super::setup::{Part, Setup, count_of};
-use super::{SizeError, plan_file};
 use crate::cluster::Api;
 use crate::config::{Config, SpaceFlags, values};
-use crate::doctor;
 use crate::probe::choose;
 use crate::store::pool_log;
+use crate::survey;
 
 const DEFAULT_OBJECTIVE: f64 = 0.95;
 
@@ -205,7 +205,7 @@ impl SizeFlags {
             if self.burst.burst.is_some() {
                 choose::settle(&api, &mut config).await;
             }
-            Ok::<_, SizeError>(doctor::read::survey(&api, &config, async { None }).await?)
+            Ok::<_, SizeError>(survey::read(&api, &config, async { None }).await?)
         };
         match survey.await {
             Ok(mut survey) => {

@@ -7,6 +7,7 @@ use canary_core::sizing::limits::MOST_IN_A_BURST;
 use canary_core::sizing::workshop::Workshop;
 use canary_core::sizing::{Size, time};
 use canary_core::slo::period;
+use canary_core::survey::{Survey, Template};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -15,7 +16,6 @@ use super::cluster::PoolFacts;
 use super::flags::amount;
 use super::setup::{fitted, overridden};
 use crate::config::{SpaceFlags, values};
-use crate::doctor::survey::{Survey, Template};
 
 /// A window, with its lead, must be shorter than a day.
 const LONGEST: Duration = Duration::from_secs(20 * 3_600);

@@ -8,12 +8,12 @@ use canary_core::pool::pools::is_one_a_node;
 use canary_core::seen::Seen;
 use canary_core::sizing::Size;
 use canary_core::sizing::model::Count;
+use canary_core::survey::node_pool::Headroom;
+use canary_core::survey::{ProbedSpace, Survey};
 use canary_core::text;
 
 use super::SizeError;
 use super::flags::MOST_PLACEHOLDERS;
-use crate::doctor::survey::ProbedSpace;
-use crate::doctor::{Headroom, Survey};
 
 /// All is `None` or empty for what the cluster does not show.
 #[derive(Debug, Default)]

@@ -16,7 +16,6 @@ use super::cluster::PoolFacts;
 use super::flags::{CountOrPlan, MOST_PLACEHOLDERS, ModelFlags};
 use super::{SizeError, times};
 use crate::config::{self, Config};
-use crate::doctor;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase", tag = "source")]
@@ -113,7 +112,9 @@ impl<'a> Setup<'a> {
         };
         let (consolidate_after, source) = match (flags.consolidate_after, &facts.node_pool) {
             (Some(given), _) => (Some(time::ms(given)), Source::Flag),
-            (None, Some(pool)) => (doctor::consolidate_after(pool).map(time::ms), Source::Cluster),
+            (None, Some(pool)) => {
+                (canary_core::survey::node_pool::consolidate_after(pool).map(time::ms), Source::Cluster)
+            }
             (None, None) => (guide.consolidate_after, Source::Assumed),
         };
         self.show("consolidate-after", consolidate_after.map_or("never".into(), spelt), source);
@@ -157,7 +158,11 @@ impl<'a> Setup<'a> {
 
     fn empty_nodes_held(&mut self, during: &Stretch) -> Vec<Stretch> {
         let Some(pool) = &self.facts.node_pool else { return Vec::new() };
-        let held = doctor::empty_nodes_held(pool, time::timestamp(during.start), time::timestamp(during.end));
+        let held = canary_core::survey::budget::empty_nodes_held(
+            pool,
+            time::timestamp(during.start),
+            time::timestamp(during.end),
+        );
         let held = time::merged(held.into_iter().map(|(from, to)| from.as_millisecond()..to.as_millisecond()));
         if !held.is_empty() {
             let share = time::total(&time::clipped(&held, during)) as f64 / (during.end - during.start).max(1) as f64;

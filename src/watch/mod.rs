@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use canary_core::objects::{Meta, WORKSPACE_NAME};
+use canary_core::objects::{Meta, WORKSPACE_NAME, labels};
 use canary_core::record::demand::Sessions;
 use canary_core::record::{Handover, ResultLabel, StartResult, Trigger};
 use canary_core::startup::{
@@ -26,7 +26,6 @@ use tokio_util::sync::CancellationToken;
 use crate::cluster::{Api, ApiError, Observer, Query, read, sources};
 use crate::config::{Config, Scope};
 use crate::follow::{Followed, Follower, Update};
-use crate::probe::labels;
 use crate::store::{Sink, StoreError};
 
 /// How often a quiet watcher notes that it still looks. After a SIGKILL this much may pass for time not watched.

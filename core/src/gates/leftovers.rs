@@ -1,10 +1,37 @@
 //! The gates that keep probes, and their disks, from piling up.
 
+use jiff::Timestamp;
+
 use super::Answer;
-use crate::objects::{Storage, StorageClass};
+use crate::objects::{Meta, Storage, StorageClass, labels};
 use crate::seen::Seen;
 use crate::startup::{Cause, Code};
 use crate::text::count;
+
+/// One probe, however many of its objects exist.
+#[derive(Clone, Debug)]
+pub struct Remains {
+    pub namespace: String,
+    pub name: String,
+    /// `None` if only a pod or a volume claim is left.
+    pub workspace: Option<Meta>,
+}
+
+impl Remains {
+    /// Its Workspace has expired, and nobody has deleted it yet.
+    pub fn needs_sweep(&self, now: Timestamp) -> bool {
+        !self.is_deleted() && self.is_over(now)
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.workspace.as_ref().is_none_or(Meta::is_deleting)
+    }
+
+    /// No run can still be measuring it.
+    pub fn is_over(&self, now: Timestamp) -> bool {
+        self.is_deleted() || self.workspace.as_ref().and_then(labels::expiry).is_some_and(|expiry| expiry <= now)
+    }
+}
 
 pub fn volume_would_leak(storage: Option<&Storage>, classes: &Seen<Vec<StorageClass>>) -> Answer {
     Answer::of(Code::VolumeWouldLeak, || {

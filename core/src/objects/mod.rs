@@ -10,6 +10,7 @@ mod event;
 mod extended;
 mod karpenter;
 mod kueue;
+pub mod labels;
 mod meta;
 mod node;
 mod pod;

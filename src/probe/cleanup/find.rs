@@ -2,36 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use canary_core::objects::{Meta, PersistentVolumeClaim, Pod, WORKSPACE_NAME, Workspace};
-use jiff::Timestamp;
+use canary_core::gates::leftovers::Remains;
+use canary_core::objects::{PersistentVolumeClaim, Pod, WORKSPACE_NAME, Workspace, labels};
 
 use crate::cluster::{Api, ApiError, Optional, Query};
-use crate::probe::labels;
-
-/// One probe, however many of its objects exist.
-#[derive(Clone, Debug)]
-pub struct Remains {
-    pub namespace: String,
-    pub name: String,
-    /// `None` if only a pod or a volume claim is left.
-    pub workspace: Option<Meta>,
-}
-
-impl Remains {
-    /// Its Workspace has expired, and nobody has deleted it yet.
-    pub fn needs_sweep(&self, now: Timestamp) -> bool {
-        !self.is_deleted() && self.is_over(now)
-    }
-
-    pub fn is_deleted(&self) -> bool {
-        self.workspace.as_ref().is_none_or(Meta::is_deleting)
-    }
-
-    /// No run can still be measuring it.
-    pub fn is_over(&self, now: Timestamp) -> bool {
-        self.is_deleted() || self.workspace.as_ref().and_then(labels::expiry).is_some_and(|expiry| expiry <= now)
-    }
-}
 
 /// Sorted by namespace and name. An empty namespace stands for all. Pods and claims are left out if we may not list them.
 pub async fn find(api: &Api, namespace: &str) -> Result<Vec<Remains>, ApiError> {

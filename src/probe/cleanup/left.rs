@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use canary_core::objects::{Meta, Object, WORKSPACE_NAME};
+use canary_core::objects::{Meta, Object, WORKSPACE_NAME, labels};
 use canary_core::startup::{Change, Feed, Note, Observation};
 use tokio::time::Instant;
 
 use super::CleanupError;
 use crate::cluster::Observer;
-use crate::probe::labels;
 
 pub struct Left<'a> {
     pub names: &'a [&'a str],

@@ -6,7 +6,8 @@ mod queue;
 mod remove;
 mod sweep;
 
-pub use find::{Remains, find};
+pub use canary_core::gates::leftovers::Remains;
+pub use find::find;
 pub use queue::{QueueSweep, find_queue, leftover_queue, remove_queue, sweep_queue, sweep_queue_in_turn};
 pub use remove::{CleanupError, Removal};
 pub use sweep::{Swept, count, count_unswept, leftovers, sweep, sweep_all};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use canary_core::objects::{ClusterQueue, LocalQueue, NAMESPACE_NAME, OWN_QUEUE};
+use canary_core::objects::{ClusterQueue, LocalQueue, NAMESPACE_NAME, OWN_QUEUE, labels};
 use canary_core::startup::{Cause, Code};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
@@ -10,7 +10,6 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{CleanupError, Remains, Removal, find};
 use crate::cluster::{Api, ApiError, Optional};
 use crate::config::Config;
-use crate::probe::labels;
 use crate::probe::lease::{self, Attempt};
 
 /// Our ClusterQueue, as it was found.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use canary_core::objects::{Meta, Workspace};
+use canary_core::objects::{Meta, Workspace, labels};
 use canary_core::startup::{Feed, Snapshot};
 use canary_core::text;
 use futures::{StreamExt, stream};
@@ -12,7 +12,6 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::left::Left;
 use crate::cluster::{Api, ApiError, Observer, Query, sources};
-use crate::probe::labels;
 
 const DELETES_AT_ONCE: usize = 10;
 const RETRY: Duration = Duration::from_millis(500);

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use canary_core::objects::labels;
 use canary_core::seen::Seen;
 use jiff::Timestamp;
 
 use super::{QueueSweep, Remains, Removal, find, sweep_queue_in_turn};
 use crate::cluster::{Api, ApiError};
 use crate::config::Config;
-use crate::probe::{labels, lease};
+use crate::probe::lease;
 
 /// What a sweep left.
 #[derive(Clone, Copy, Debug, Default)]

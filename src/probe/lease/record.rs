@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use canary_core::gates::ledger::Ledger;
+use canary_core::objects::labels;
 use canary_core::startup::{Cause, Code};
 use canary_core::text::span;
 use jiff::{SignedDuration, Timestamp};
@@ -10,7 +11,6 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
 use super::NAME;
-use crate::probe::labels;
 
 const DURATION_SECONDS: i32 = 60;
 

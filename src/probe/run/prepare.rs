@@ -3,6 +3,7 @@
 use canary_core::gates::ledger::Ledger;
 use canary_core::gates::queue::Route;
 use canary_core::gates::{Answer, Gates, leftovers};
+use canary_core::objects::labels;
 use canary_core::pool::pools::WarmPools;
 use canary_core::record::Trigger;
 use canary_core::startup::{Cause, Code, Steering};
@@ -10,13 +11,13 @@ use canary_core::startup::{Cause, Code, Steering};
 use super::{Action, AtTheGates, Context, Prepared, Run};
 use crate::cluster::{Begin, Query, read, sources};
 use crate::follow::PoolWatch;
-use crate::probe::cleanup::QueueSweep;
+use crate::probe::ProbeError;
+use crate::probe::cleanup::{self, QueueSweep};
 use crate::probe::describe::describe;
 use crate::probe::lease::{self, Attempt};
 use crate::probe::manifest::Blueprint;
 use crate::probe::own_queue::Owner;
 use crate::probe::preflight::{Clearance, Leg, Preflight, Question};
-use crate::probe::{ProbeError, cleanup, labels};
 
 impl<'a> Run<'a> {
     /// Sweeps, takes the Lease and asks the gates.

@@ -2,7 +2,7 @@
 
 use canary_core::record::histogram::supports;
 use canary_core::slo::period::{Period, timestamp};
-use canary_core::slo::report::{Burn, Percentile, ProbeId, ReportSource, Slo};
+use canary_core::slo::report::{Burn, Latency, Percentile, ProbeId, ReportSource, Slo};
 use canary_core::slo::{GoodCount, Interval, Report};
 use canary_core::text;
 pub use canary_core::text::percent;
@@ -110,4 +110,25 @@ pub fn warm_pool_missed(slo: &Slo) -> String {
 pub fn notes(report: &Report) -> Vec<String> {
     let excluded = report.excluded.iter().map(|excluded| format!("Excluded: {}.", period(report, *excluded)));
     excluded.chain(report.notes.iter().map(|note| text::clean(note))).collect()
+}
+
+pub const LATENCY_FIGURES: [&str; 6] = ["Starts", "Share", "p50", "p90", "p99", "Max"];
+
+pub fn latency_cells(latency: &Latency) -> [String; 7] {
+    let figures = latency.percentiles;
+    let marked = |which, ms| percentile(ms, figures.count, which);
+    [
+        latency.path.to_string(),
+        figures.count.to_string(),
+        percent(latency.share, 1),
+        marked(Percentile::P50, figures.p50_ms),
+        marked(Percentile::P90, figures.p90_ms),
+        marked(Percentile::P99, figures.p99_ms),
+        text::span_ms(figures.max_ms),
+    ]
+}
+
+/// A row for starts that the percentiles beside it would otherwise hide.
+pub fn untimed_cells(what: &str, count: u64, columns: usize) -> impl Iterator<Item = String> {
+    [format!("({what})"), count.to_string()].into_iter().chain(std::iter::repeat(NOTHING.into())).take(columns)
 }

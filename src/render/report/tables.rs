@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 
 use canary_core::slo::Report;
-use canary_core::slo::report::{BURN_WINDOWS, Latency, Percentile, ProbeId, Slo, StartSummary};
+use canary_core::slo::report::{BURN_WINDOWS, ProbeId, Slo, StartSummary};
 use canary_core::text;
 
+use super::format::{self, LATENCY_FIGURES, latency_cells, untimed_cells};
 use super::standing::{Standing, worst_first};
-use super::{format, users};
+use super::users;
 use crate::render::table::{Column, NOTHING, TextTable};
 
 /// JSON has them all.
@@ -119,27 +120,6 @@ fn burn(report: &Report) -> TextTable {
         "A rate of 1x spends the budget exactly; beside it, bad/counted. Change is from the period before.",
     );
     table
-}
-
-pub const LATENCY_FIGURES: [&str; 6] = ["Starts", "Share", "p50", "p90", "p99", "Max"];
-
-pub fn latency_cells(latency: &Latency) -> [String; 7] {
-    let figures = latency.percentiles;
-    let marked = |percentile, ms| format::percentile(ms, figures.count, percentile);
-    [
-        latency.path.to_string(),
-        figures.count.to_string(),
-        format::percent(latency.share, 1),
-        marked(Percentile::P50, figures.p50_ms),
-        marked(Percentile::P90, figures.p90_ms),
-        marked(Percentile::P99, figures.p99_ms),
-        text::span_ms(figures.max_ms),
-    ]
-}
-
-/// A row for starts that the percentiles beside it would otherwise hide.
-pub fn untimed_cells(what: &str, count: u64, columns: usize) -> impl Iterator<Item = String> {
-    [format!("({what})"), count.to_string()].into_iter().chain(std::iter::repeat(NOTHING.into())).take(columns)
 }
 
 pub fn latency(report: &Report) -> TextTable {

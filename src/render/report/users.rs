@@ -6,8 +6,8 @@ use canary_core::slo::report::{Beside, Breakdown, Percentile, StartRow, Team};
 use canary_core::text;
 
 use super::format;
+use super::format::{LATENCY_FIGURES, latency_cells, untimed_cells};
 use super::standing::{Standing, teams_worst_first};
-use super::tables::{LATENCY_FIGURES, latency_cells, untimed_cells};
 use crate::render::table::{Column, NOTHING, TextTable};
 
 pub const TEAMS: &str = "Real users by team";

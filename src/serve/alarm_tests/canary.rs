@@ -64,7 +64,7 @@ fn config(case: &Case) -> Config {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, probes.map(table).collect::<String>()).unwrap();
     let mut config =
-        Config::load(Connection { config: Some(file.path().into()), ..Connection::default() }.into()).unwrap();
+        crate::config::load(Connection { config: Some(file.path().into()), ..Connection::default() }.into()).unwrap();
     if matches!(case.fault, Some(Fault::Plan(_))) {
         config.pool.plans = vec![Plan::parse(PLAN).unwrap()];
     }

@@ -1,0 +1,176 @@
+//! The tables of the TOML file.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Deserializer, de};
+
+use super::{ConfigError, Schedule, values};
+use crate::objects::{Labels, Quantity};
+use crate::typed;
+
+/// Defines a type that is read through one of the shared parsers, so that a bad value names its line.
+macro_rules! parsed {
+    ($($name:ident($type:ty) = $parse:expr;)*) => {$(
+        #[derive(Clone, Debug)]
+        pub struct $name(pub $type);
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let text = typed::as_text(&toml::Value::deserialize(deserializer)?);
+                $parse(&text).map(Self).map_err(de::Error::custom)
+            }
+        }
+    )*};
+}
+
+parsed! {
+    Name(String) = values::name;
+    Dimension(String) = values::dimension;
+    Span(Duration) = values::duration;
+    Wait(Duration) = values::wait;
+    Cpu(Quantity) = values::quantity;
+    Memory(Quantity) = values::memory;
+    Size(u64) = values::size;
+    Image(String) = values::image;
+    ProbeZone(super::Zone) = values::zone;
+    Share(f64) = values::fraction;
+    Zone(TimeZone) = values::time_zone;
+    ProbePath(crate::startup::Steering) = values::path;
+    Cron(String) = |text: &str| Schedule::parse(text, TimeZone::UTC).map(|_| text.to_owned());
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct File {
+    pub cluster: Option<Dimension>,
+    pub namespace: Option<Name>,
+    pub journal: Option<PathBuf>,
+    pub journal_max_size: Option<Size>,
+    pub keep_traces: Option<PathBuf>,
+    pub state_namespace: Option<Name>,
+    pub space: SpaceTable,
+    pub warm_pool: WarmPoolTable,
+    pub pool: PoolTable,
+    pub safety: SafetyTable,
+    pub probe: Vec<ProbeTable>,
+    pub cloudwatch: Option<CloudWatchTable>,
+    pub report: ReportTable,
+    pub prices: BTreeMap<String, f64>,
+    pub serve: ServeTable,
+    pub watch: Option<WatchTable>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SpaceTable {
+    pub template: Option<Name>,
+    pub template_namespace: Option<Name>,
+    pub queue: Option<Name>,
+    pub priority_class: Option<Name>,
+    pub image: Option<Image>,
+    pub cpu: Option<Cpu>,
+    pub memory: Option<Memory>,
+    pub storage_class: Option<Name>,
+    pub labels: Labels,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProbeTable {
+    pub name: Option<Dimension>,
+    pub path: Option<ProbePath>,
+    pub resume: bool,
+    pub zone: Option<ProbeZone>,
+    pub schedule: Option<Cron>,
+    pub time_zone: Option<Zone>,
+    pub good_within: Option<Span>,
+    pub deadline: Option<Span>,
+    pub cold_deadline: Option<Span>,
+    pub objective: Option<Share>,
+    pub cold_node_pool: Option<Name>,
+    pub namespace: Option<Name>,
+    pub template: Option<Name>,
+    pub template_namespace: Option<Name>,
+    pub queue: Option<Name>,
+    pub priority_class: Option<Name>,
+    pub image: Option<Image>,
+    pub cpu: Option<Cpu>,
+    pub memory: Option<Memory>,
+    pub storage_class: Option<Name>,
+    pub labels: Labels,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WarmPoolTable {
+    pub namespace: Option<Name>,
+    pub priority_class: Option<Name>,
+    pub labels: Labels,
+    pub node_pool: Option<Name>,
+    pub on_demand_floor: Option<usize>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PoolTable {
+    pub plans: Vec<PathBuf>,
+    pub max_placeholders: Option<u16>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SafetyTable {
+    pub daily_cap: Option<u16>,
+    pub max_leftovers: Option<std::num::NonZeroUsize>,
+    pub allow_pool_growth: bool,
+    pub strict_gates: bool,
+    pub eviction_pause: Option<Wait>,
+    pub refill_timeout: Option<Wait>,
+    pub cleanup_timeout: Option<Span>,
+    pub lease_namespace: Option<Name>,
+    pub lease_wait: Option<Wait>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CloudWatchTable {
+    pub region: Option<Name>,
+    pub timeout: Option<Span>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ReportTable {
+    pub min_coverage: Option<Share>,
+    pub time_zone: Option<Zone>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServeTable {
+    pub listen: Option<SocketAddr>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WatchTable {
+    pub namespaces: Vec<Name>,
+    pub all_namespaces: bool,
+    pub good_within: Option<Span>,
+    pub objective: Option<Share>,
+    pub max_teams: Option<u16>,
+}
+
+impl File {
+    pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
+        let is_yaml = path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
+        typed::from_toml(text).map_err(|mistake| match is_yaml {
+            true => ConfigError::Yaml { path: path.into(), mistake },
+            false => ConfigError::Syntax { path: path.into(), mistake },
+        })
+    }
+}
