@@ -1,6 +1,7 @@
 //! The cells that hold a size. An empty one is none of that resource. `1,500` is never guessed at.
 
 use canary_core::objects::Quantity;
+use canary_core::sizing::size::GIB;
 use canary_core::text;
 
 use super::CellError;
@@ -22,6 +23,9 @@ impl Amounts {
 
     /// One amount such as `0,5` settles what a comma is for the whole table.
     pub fn learn_mark(&mut self, cell: &str) {
+        if whole(cell).is_some() {
+            return;
+        }
         let (number, unit) = parts(cell);
         let Some(mark) = number.chars().find(|c| MARKS.contains(c)).filter(|_| !may_be_thousands(number)) else {
             return;
@@ -33,12 +37,18 @@ impl Amounts {
 
     /// `4`, `0.5`, `0,5` or `500m`.
     pub fn count(&self, cell: &str, what: &str) -> Result<Quantity, CellError> {
+        if let Some(units) = whole(cell) {
+            return Ok(Quantity::whole(units));
+        }
         let amount = self.read(cell, Some(parts(cell).1).filter(|unit| ["", "m"].contains(unit)))?;
         Ok(amount.ok_or_else(|| format!("`{}` is not a number of {what}: write 4, 0.5 or 500m", text::quote(cell)))?)
     }
 
     /// A bare number is of gibibytes.
     pub fn memory(&self, cell: &str) -> Result<Quantity, CellError> {
+        if let Some(gibibytes) = whole(cell) {
+            return Ok(Quantity::whole(gibibytes * GIB));
+        }
         let unit = match parts(cell).1.to_lowercase().as_str() {
             "" | "gi" | "gib" => Some("Gi"),
             "mi" | "mib" => Some("Mi"),
@@ -84,6 +94,11 @@ impl Amounts {
         let spelt = unit.filter(|_| is_one_number).map(|unit| digits.chain(unit.chars()).collect::<String>());
         Ok(spelt.and_then(|spelt| spelt.parse().ok()).filter(|amount| *amount >= Quantity::ZERO))
     }
+}
+
+/// Most of a large table's millions of cells are such, and need no closer look.
+fn whole(cell: &str) -> Option<i64> {
+    cell.parse::<u32>().ok().map(i64::from)
 }
 
 /// The number and the unit.

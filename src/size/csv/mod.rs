@@ -135,7 +135,9 @@ impl Rows<'_> {
         for (name, cell) in self.header.other_resources(record) {
             others.0.insert(name.into(), self.amounts.other(cell, name)?);
         }
-        size.extended = Extended::of(&others);
+        if !others.is_empty() {
+            size.extended = Extended::of(&others);
+        }
         let zone = Some(cell(Column::Zone)).filter(|zone| !zone.is_empty()).map(|zone| {
             let refusal = || format!("`{}` is past the limit of {} zones", text::quote(zone), Zones::MOST);
             self.zones.number(zone).ok_or_else(refusal)

@@ -59,7 +59,7 @@ impl Search<'_> {
         };
         let mut fits = vec![self.fit(Pool::none(), none.clone(), &none)];
         for &placeholder in self.placeholders {
-            let fixed = fixed_pools(placeholder, self.most_of(placeholder, &none), &mut fit);
+            let fixed = fixed_pools(placeholder, self.most_of(placeholder, &none), busiest(&none), &mut fit);
             if !fits[0].is_safe && fixed.iter().any(|fixed| fixed.is_safe) && self.sees_the_whole_week() {
                 fits.extend(self.plans(placeholder, &none, &fixed, &mut fit));
             }
@@ -95,9 +95,7 @@ impl Search<'_> {
     fn most_of(&self, placeholder: Size, none: &Tally) -> usize {
         let is_a_floor =
             placeholder.share_of(self.trial.model.node) < 0.25 && self.placeholders.first() == Some(&placeholder);
-        let nodes = none.by_hour_of_week.iter().map(|hour| hour.node_time * 3 / 2 / hour.length.max(1)).max();
-        let floor = nodes.filter(|_| is_a_floor && self.may_pass_the_cap).and_then(|nodes| usize::try_from(nodes).ok());
-        self.max_placeholders.max(floor.unwrap_or(0))
+        self.max_placeholders.max(if is_a_floor && self.may_pass_the_cap { busiest(none) } else { 0 })
     }
 
     /// Replays ever more careful sketches, until more care is not worth its cost.
@@ -130,10 +128,20 @@ impl Search<'_> {
     }
 }
 
+/// The nodes of the busiest hour of the week, and half as many again.
+fn busiest(tally: &Tally) -> usize {
+    let nodes = tally.by_hour_of_week.iter().map(|hour| hour.node_time * 3 / 2 / hour.length.max(1)).max();
+    nodes.and_then(|nodes| usize::try_from(nodes).ok()).unwrap_or(0)
+}
+
 /// From one placeholder up, until more could not be of use even at the peak of a plan or in a busier week.
-fn fixed_pools(placeholder: Size, mut most: usize, fit: &mut dyn FnMut(Pool) -> Fit) -> Vec<Fit> {
-    let mut fits = Vec::new();
+fn fixed_pools(placeholder: Size, mut most: usize, nodes: usize, fit: &mut dyn FnMut(Pool) -> Fit) -> Vec<Fit> {
+    let mut fits: Vec<Fit> = Vec::new();
     for count in counts_up_to(most) {
+        // Pools that are tiny beside the cluster's `nodes` do much the same, so there each is twice the last.
+        if count < most.min(nodes / 16) && fits.last().is_some_and(|last| count < 2 * last.pool.peak()) {
+            continue;
+        }
         let fixed = fit(Pool::fixed(placeholder, count));
         if fixed.is_safe {
             most = most.min(count + count / 2 + 1);
