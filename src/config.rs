@@ -10,7 +10,7 @@ use canary_core::pool::resize::Applier;
 const MAX_BYTES: u64 = 1 << 20;
 
 pub fn load(flags: Flags) -> Result<Config, ConfigError> {
-    let read = |path: &Path| File::parse(&read_text(path, "config file")?, path);
+    let read = |path: &Path| ConfigFile::parse(&read_text(path, "config file")?, path);
     let file = flags.connection.config.as_deref().map(read).transpose()?.unwrap_or_default();
     let config =
         Config::resolve(flags, file, Sources { env: &|name| std::env::var(name).ok(), read_plan: &read_plan })?;

@@ -27,7 +27,7 @@ pub struct Install {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum State {
+pub enum InstallState {
     Running,
     /// Too young to tell.
     Starting,
@@ -39,22 +39,22 @@ pub enum State {
 }
 
 /// The cluster's nodes, and the NodePools that could launch more.
-pub type Capacity<'a> = (&'a [Node], &'a [NodePool]);
+pub type NodesAndPools<'a> = (&'a [Node], &'a [NodePool]);
 
 impl Install {
     /// Of each Deployment and CronJob, with its kind.
-    pub fn states(&self, capacity: Option<Capacity>, now: Timestamp) -> Vec<(&'static str, &Meta, State)> {
+    pub fn states(&self, capacity: Option<NodesAndPools>, now: Timestamp) -> Vec<(&'static str, &Meta, InstallState)> {
         let deployments = self.deployments.iter().map(|it| ("Deployment", &it.metadata, self.of_deployment(it, now)));
         let cron_jobs = self.cron_jobs.iter().map(|it| ("CronJob", &it.metadata, self.of_cron_job(it, capacity, now)));
         deployments.chain(cron_jobs).collect()
     }
 
-    fn of_deployment(&self, deployment: &Deployment, now: Timestamp) -> State {
+    fn of_deployment(&self, deployment: &Deployment, now: Timestamp) -> InstallState {
         if deployment.wanted() == 0 {
             return down("It is scaled to 0.", "Scale it to 1.");
         }
         if deployment.status.ready_replicas > 0 {
-            return State::Running;
+            return InstallState::Running;
         }
         if let Some(failure) = deployment.status.conditions.holding("ReplicaFailure") {
             return down(format!("Its pod cannot be created: {}", quote(&failure.message)), "Mend what that names.");
@@ -76,16 +76,16 @@ impl Install {
             (_, Some(stuck)) => stuck,
             (Some(_), None) if is_late => no_volume("and its StorageClass has made no volume in ten minutes"),
             _ if is_late => down("It has no pod that is ready.", READ_IT),
-            _ => State::Starting,
+            _ => InstallState::Starting,
         }
     }
 
-    fn of_cron_job(&self, cron_job: &CronJob, capacity: Option<Capacity>, now: Timestamp) -> State {
+    fn of_cron_job(&self, cron_job: &CronJob, capacity: Option<NodesAndPools>, now: Timestamp) -> InstallState {
         if cron_job.spec.suspend {
             return down("It is suspended.", "Set its `spec.suspend` to false.");
         }
         let placement = Placement::from(&cron_job.pod().spec);
-        let has_no_place = |(nodes, pools): Capacity| {
+        let has_no_place = |(nodes, pools): NodesAndPools| {
             !nodes.iter().any(|node| placement.allows(node))
                 && !pools.iter().any(|pool| placement.could_use(&pool.next_claim()))
         };
@@ -99,9 +99,9 @@ impl Install {
         let is_probe = cron_job.pod().metadata.label(COMPONENT) == Some("probe");
         let is_recent = |at: Option<Timestamp>| at.is_some_and(|at| now.duration_since(at) <= SUCCEEDS_WITHIN);
         if is_probe || is_recent(cron_job.status.last_successful_time) {
-            State::Running
+            InstallState::Running
         } else if is_recent(cron_job.metadata.creation_timestamp) {
-            State::Starting
+            InstallState::Starting
         } else {
             down("None of its Jobs has succeeded in the last 15 minutes.", READ_IT)
         }
@@ -116,11 +116,11 @@ impl Install {
     }
 }
 
-fn down(why: impl Into<String>, fix: &'static str) -> State {
-    State::Down { why: why.into(), fix }
+fn down(why: impl Into<String>, fix: &'static str) -> InstallState {
+    InstallState::Down { why: why.into(), fix }
 }
 
-fn stuck(pod: &Pod) -> Option<State> {
+fn stuck(pod: &Pod) -> Option<InstallState> {
     if let Some(refusal) = pod.unschedulable() {
         let is_of_volume = refusal.message.to_lowercase().contains("volume");
         let fix = if is_of_volume {
@@ -151,7 +151,7 @@ mod tests {
         json!({"creationTimestamp": minute(0)})
     }
 
-    fn state(install: &Install, capacity: Option<Capacity>, now: i64) -> String {
+    fn state(install: &Install, capacity: Option<NodesAndPools>, now: i64) -> String {
         format!("{:?}", install.states(capacity, minute(now))[0].2)
     }
 

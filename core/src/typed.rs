@@ -12,7 +12,7 @@ const LONGEST: Duration = Duration::from_secs(86_400);
 /// What is wrong with a file, and where.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("line {line}: {problem}")]
-pub struct Mistake {
+pub struct SyntaxError {
     pub line: usize,
     pub problem: String,
 }
@@ -22,10 +22,10 @@ pub fn line_at(text: &str, offset: usize) -> usize {
     text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
 }
 
-pub fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, Mistake> {
+pub fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, SyntaxError> {
     toml::from_str(text).map_err(|error| {
         let line = line_at(text, error.span().map_or(0, |span| span.start));
-        Mistake { line, problem: explain(error.message().trim(), text.lines().nth(line - 1).unwrap_or_default()) }
+        SyntaxError { line, problem: explain(error.message().trim(), text.lines().nth(line - 1).unwrap_or_default()) }
     })
 }
 

@@ -9,7 +9,7 @@ use canary_core::text;
 use crate::cli::exit::{Exit, Failure};
 use crate::cluster::Api;
 use crate::config::{self, Config, Connection, Flags, SpaceFlags, values};
-use crate::probe::cleanup::{self, QueueSweep, Remains, Removal};
+use crate::probe::cleanup::{self, ProbeRemains, QueueSweep, Removal};
 use crate::probe::template;
 use crate::render;
 
@@ -85,7 +85,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
     Ok(exit)
 }
 
-fn announce(Remains { namespace, name, workspace }: &Remains) {
+fn announce(ProbeRemains { namespace, name, workspace }: &ProbeRemains) {
     match workspace {
         Some(_) => render::print(&format!("would remove {namespace}/{name}")),
         None => render::print(&format!("would wait for the pod or volume claim of {namespace}/{name}")),
@@ -116,8 +116,8 @@ async fn remove_queue(api: &Api, config: &Config, namespace: &str, args: &Args) 
 }
 
 /// `probes` share one namespace.
-async fn remove(api: &Api, config: &Config, probes: &[Remains]) -> Exit {
-    let Some(Remains { namespace, .. }) = probes.first() else { return Exit::Fine };
+async fn remove(api: &Api, config: &Config, probes: &[ProbeRemains]) -> Exit {
+    let Some(ProbeRemains { namespace, .. }) = probes.first() else { return Exit::Fine };
     let names: Vec<&str> = probes.iter().map(|probe| probe.name.as_str()).collect();
     if let Err(error) = Removal::of(namespace, &names).run(api, config.safety.cleanup_timeout, drop).await {
         tracing::error!("{error}");

@@ -27,7 +27,7 @@ pub struct Args {
     /// Ignore slowdowns smaller than this
     #[arg(long, value_name = "SHARE", default_value = "10%", value_parser = values::fraction)]
     threshold: f64,
-    /// Only this probe's starts. Repeatable
+    /// Only this probe's starts; may be repeated
     #[arg(long, value_name = "NAME", value_parser = values::dimension)]
     probe: Vec<String>,
     /// How to show the comparison

@@ -31,27 +31,29 @@ pub struct Args {
     all_namespaces: bool,
     /// Exit 1 on a finding of this status, or a worse one
     #[arg(long, default_value = "error", ignore_case = true, value_name = "STATUS")]
-    fail_on: FailOn,
+    fail_on: FailOnFinding,
     /// A plan for the warm pool; may be repeated [default: the config's]
     #[arg(long, value_name = "FILE")]
     plan: Vec<PathBuf>,
+    /// Also check that metrics could be published to CloudWatch
+    #[arg(long, env = "SPACES_CANARY_PUBLISH", value_parser = clap::builder::BoolishValueParser::new())]
+    publish: bool,
     #[command(flatten)]
     space: SpaceFlags,
     #[command(flatten)]
     probes: ProbeFlags,
-    #[command(flatten)]
-    publish: PublishFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum FailOn {
+enum FailOnFinding {
     Warning,
     Error,
 }
 
 pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
+    let publish = PublishFlags { publish: args.publish, ..PublishFlags::default() };
     let template = args.space.template.clone();
-    let mut config = config::load(Flags { connection, space: args.space, probes: args.probes, publish: args.publish })?;
+    let mut config = config::load(Flags { connection, space: args.space, probes: args.probes, publish })?;
     if !args.plan.is_empty() {
         config::replace_plans(&mut config.pool, &args.plan)?;
     }
@@ -74,8 +76,8 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
         false => render::doctor::text(&diagnosis),
     });
     let failing = match args.fail_on {
-        FailOn::Warning => Severity::Warning,
-        FailOn::Error => Severity::Error,
+        FailOnFinding::Warning => Severity::Warning,
+        FailOnFinding::Error => Severity::Error,
     };
     Ok(if diagnosis.status >= failing { Exit::Unhealthy } else { Exit::Fine })
 }

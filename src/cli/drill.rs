@@ -7,7 +7,7 @@ use canary_core::startup::{Cause, Code, Steering, Verdict};
 
 use super::confirm::confirm;
 use super::signals;
-use crate::cli::exit::{Earns, Exit, Failure};
+use crate::cli::exit::{Exit, Failure, HasExitCode};
 use crate::cluster::Api;
 use crate::config::{self, Connection, Flags, ProbeFlags, PublishFlags, SpaceFlags, values};
 use crate::drill::{Drill, DrillOutcome};
@@ -128,7 +128,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
         _ => Exit::Fine,
     });
     let cut_short = (summary.spaces.len() < spaces).then_some(Exit::Unable);
-    Ok(failures.iter().map(Earns::exit).chain(by_verdict).chain(cut_short).max().unwrap_or(Exit::Fine))
+    Ok(failures.iter().map(HasExitCode::exit).chain(by_verdict).chain(cut_short).max().unwrap_or(Exit::Fine))
 }
 
 fn refuse(held_by: &[Cause]) -> Exit {

@@ -57,29 +57,29 @@ impl Failure {
 }
 
 /// The exit code that an error earns: the user's to mend, or our own trouble.
-pub trait Earns {
+pub trait HasExitCode {
     fn exit(&self) -> Exit;
 }
 
-impl<E: Earns + Error + Send + Sync + 'static> From<E> for Failure {
+impl<E: HasExitCode + Error + Send + Sync + 'static> From<E> for Failure {
     fn from(error: E) -> Self {
         Self { exit: error.exit(), error: error.into() }
     }
 }
 
-impl Earns for ConfigError {
+impl HasExitCode for ConfigError {
     fn exit(&self) -> Exit {
         Exit::BadInput
     }
 }
 
-impl Earns for ApiError {
+impl HasExitCode for ApiError {
     fn exit(&self) -> Exit {
         Exit::Unable
     }
 }
 
-impl Earns for ConnectError {
+impl HasExitCode for ConnectError {
     fn exit(&self) -> Exit {
         match self {
             Self::Invalid(_) | Self::NoContext { .. } | Self::UnknownContext { .. } => Exit::BadInput,
@@ -88,7 +88,7 @@ impl Earns for ConnectError {
     }
 }
 
-impl Earns for SetupError {
+impl HasExitCode for SetupError {
     fn exit(&self) -> Exit {
         match self {
             Self::NoRegion => Exit::BadInput,
@@ -97,7 +97,7 @@ impl Earns for SetupError {
     }
 }
 
-impl Earns for StoreError {
+impl HasExitCode for StoreError {
     fn exit(&self) -> Exit {
         match self {
             Self::NoClusterName | Self::TraceFolder { .. } | Self::OpenJournal(_) | Self::SecondWatcher(_) => {
@@ -109,13 +109,13 @@ impl Earns for StoreError {
     }
 }
 
-impl Earns for OutputFileError {
+impl HasExitCode for OutputFileError {
     fn exit(&self) -> Exit {
         Exit::BadInput
     }
 }
 
-impl Earns for WatchError {
+impl HasExitCode for WatchError {
     fn exit(&self) -> Exit {
         match self {
             Self::Api(error) => error.exit(),
@@ -124,7 +124,7 @@ impl Earns for WatchError {
     }
 }
 
-impl Earns for ResizeError {
+impl HasExitCode for ResizeError {
     fn exit(&self) -> Exit {
         match self {
             Self::Refused(_) => Exit::BadInput,
@@ -134,7 +134,7 @@ impl Earns for ResizeError {
     }
 }
 
-impl Earns for TemplateError {
+impl HasExitCode for TemplateError {
     fn exit(&self) -> Exit {
         match self {
             Self::Api(_) => Exit::Unable,
@@ -143,7 +143,7 @@ impl Earns for TemplateError {
     }
 }
 
-impl Earns for ProbeError {
+impl HasExitCode for ProbeError {
     fn exit(&self) -> Exit {
         match self {
             Self::ColdPool { .. } | Self::NoZone(_) | Self::WouldBeRejected(_) => Exit::BadInput,
@@ -154,7 +154,7 @@ impl Earns for ProbeError {
     }
 }
 
-impl Earns for ExplainError {
+impl HasExitCode for ExplainError {
     fn exit(&self) -> Exit {
         match self {
             Self::Api(_) => Exit::Unable,
@@ -163,7 +163,7 @@ impl Earns for ExplainError {
     }
 }
 
-impl Earns for RecentError {
+impl HasExitCode for RecentError {
     fn exit(&self) -> Exit {
         match self {
             Self::Connect(error) => error.exit(),

@@ -8,7 +8,7 @@ use clap::parser::ValueSource;
 use super::signals;
 use crate::cli::exit::{Exit, Failure};
 use crate::config::{self, Config, Connection, Flags, PublishFlags, SpaceFlags, values};
-use crate::explain::history::History;
+use crate::explain::history::RecordedStarts;
 use crate::explain::{self, recent};
 use crate::render::progress::Progress;
 use crate::render::start;
@@ -29,7 +29,7 @@ pub struct Args {
     /// A trace to replay, with no cluster; `-` is stdin
     #[arg(long, group = "subject", value_name = "FILE")]
     from: Option<PathBuf>,
-    /// The last N results that were not healthy or missed what users are promised, from the cluster or else from the journal [default: 50]
+    /// Show the last N starts that were slow, failed or skipped [default: 50]
     #[arg(long, group = "subject", value_name = "N", num_args = 0..=1, default_missing_value = "50")]
     last: Option<usize>,
     /// The Workspace's namespace [default: the config's, or the context's]
@@ -47,7 +47,7 @@ pub struct Args {
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
-    /// Where starts are recorded, and what --last then reads in place of the cluster; `-` is stdin
+    /// The journal of recorded starts; `-` is stdin. With --last, it is read instead of the cluster
     #[arg(long, env = "SPACES_CANARY_JOURNAL", value_name = "FILE")]
     journal: Option<PathBuf>,
     /// A variable or a config only says where results are kept. The flag says what to read.
@@ -96,7 +96,7 @@ async fn one_start(
     name: &str,
     number: Option<usize>,
     follow: bool,
-) -> Result<(StartResult, History), Failure> {
+) -> Result<(StartResult, RecordedStarts), Failure> {
     if let Some(number) = number {
         let history = explain::recorded(config, name).await?;
         return Ok((history.start(number)?.clone(), history));

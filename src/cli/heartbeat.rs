@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use clap::builder::BoolishValueParser;
 use jiff::Timestamp;
 
 use crate::cli::exit::{Exit, Failure};
@@ -11,19 +12,21 @@ use crate::probe::cleanup;
 use crate::serve::slots;
 use crate::store::Sink;
 
-/// Sweep, send the outbox and tell CloudWatch that the canary is alive; the chart runs this
+/// Delete expired probes, resend queued metrics, and publish a heartbeat; the chart runs this
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  spaces-canary heartbeat --config canary.toml --every 5m")]
 pub struct Args {
-    /// How often this command is run. Each run reports the schedule's slots of the last such period
+    /// How often this command is run. It publishes which probes were due in that time
     #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = values::duration)]
     every: Duration,
-    #[command(flatten)]
-    publish: PublishFlags,
+    /// Publish to CloudWatch; needs --cluster
+    #[arg(long, env = "SPACES_CANARY_PUBLISH", value_parser = BoolishValueParser::new())]
+    publish: bool,
 }
 
 pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
-    let config = config::load(Flags { publish: args.publish, ..connection.into() })?;
+    let publish = PublishFlags { publish: args.publish, ..PublishFlags::default() };
+    let config = config::load(Flags { publish, ..connection.into() })?;
     let api = Api::connect(&config.connection).await?;
     let sink = Sink::open(&config, &api).await?;
     if config.cloudwatch.is_some() {

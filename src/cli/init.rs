@@ -5,7 +5,7 @@ use canary_core::survey::teams::model_probe;
 use crate::cli::exit::{Exit, Failure};
 use crate::cluster::{self, Api};
 use crate::config::{self, Connection, Flags, SpaceFlags, values};
-use crate::init::draft::Standing;
+use crate::init::draft::DraftedProbe;
 use crate::init::read::draft;
 use crate::init::write;
 use crate::render;
@@ -58,7 +58,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
         false => write::config(&draft),
     });
     for probe in &draft.probes {
-        if let Standing::LeftOut(error) = &probe.standing {
+        if let DraftedProbe::LeftOut(error) = &probe.standing {
             tracing::warn!("left out probe {}: {error}", probe.name);
         }
     }

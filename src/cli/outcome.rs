@@ -2,7 +2,7 @@
 
 use canary_core::startup::{Code, Verdict};
 
-use crate::cli::exit::{Earns, Exit};
+use crate::cli::exit::{Exit, HasExitCode};
 use crate::probe::ProbeOutcome;
 use crate::render::start;
 

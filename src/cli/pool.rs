@@ -8,9 +8,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::confirm::confirm;
 use super::signals;
-use crate::cli::exit::{Earns, Exit, Failure};
+use crate::cli::exit::{Exit, Failure, HasExitCode};
 use crate::cluster::Api;
-use crate::config::{self, Config, Connection, Flags, PublishFlags, values};
+use crate::config::{self, Config, Connection, Flags, JournalFlags, values};
 use crate::render::{self, pool};
 use crate::resize::{Goal, Resize, ResizeError, Resizer, Status};
 use crate::store::Sink;
@@ -24,14 +24,14 @@ Examples:
   spaces-canary pool release")]
 pub struct Args {
     #[command(subcommand)]
-    command: Command,
+    command: PoolCommand,
     /// Print one JSON object for each pool
     #[arg(long, global = true)]
     json: bool,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum PoolCommand {
     /// Say what the plan wants now and next, and what is there
     Show(PlanFlags),
     /// Set the pool to what the plan says for now
@@ -45,7 +45,7 @@ struct PlanFlags {
     /// The plan [default: those of the config's [pool] table]
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
-    /// The most that --plan may ask for [default: the config's, or 20]
+    /// The most placeholders that --plan may ask for [default: the config's, or 20]
     #[arg(long, value_name = "N", requires = "plan")]
     max_placeholders: Option<u16>,
 }
@@ -61,7 +61,7 @@ struct Apply {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    publish: PublishFlags,
+    publish: JournalFlags,
 }
 
 #[derive(clap::Args)]
@@ -72,16 +72,16 @@ struct Release {
     /// Print the patches, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Leave a pool alone unless its plan is that of the install with this state namespace
+    /// Release only the pools that the chart in this namespace has resized
     #[arg(long, value_name = "NS", value_parser = values::name)]
     applied_by: Option<String>,
 }
 
 pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
     match args.command {
-        Command::Show(plans) => Box::pin(show(plans.load(connection.into())?, args.json)).await,
-        Command::Apply(flags) => Box::pin(apply(flags, connection, args.json)).await,
-        Command::Release(flags) => Box::pin(release(flags, connection, args.json)).await,
+        PoolCommand::Show(plans) => Box::pin(show(plans.load(connection.into())?, args.json)).await,
+        PoolCommand::Apply(flags) => Box::pin(apply(flags, connection, args.json)).await,
+        PoolCommand::Release(flags) => Box::pin(release(flags, connection, args.json)).await,
     }
 }
 
@@ -118,7 +118,7 @@ async fn show(config: Config, json: bool) -> Result<Exit, Failure> {
 }
 
 async fn apply(flags: Apply, connection: Connection, json: bool) -> Result<Exit, Failure> {
-    let config = flags.plans.load(Flags { publish: flags.publish, ..connection.into() })?;
+    let config = flags.plans.load(Flags { publish: flags.publish.into(), ..connection.into() })?;
     let api = Api::connect(&config.connection).await?;
     let resizer = Resizer { api: &api, config: &config };
     let goals: Vec<Goal> = config.pool.plans.iter().map(Goal::Apply).collect();
@@ -129,7 +129,7 @@ async fn apply(flags: Apply, connection: Connection, json: bool) -> Result<Exit,
         tracing::info!("nothing was changed");
         return Ok(Exit::AllSkipped);
     }
-    let exit = Run::new(resizer, flags.dry_run, json)?.reach_each(&goals, pool::applied).await;
+    let exit = PoolRun::new(resizer, flags.dry_run, json)?.reach_each(&goals, pool::applied).await;
     if !flags.dry_run {
         // Afterwards, so that trouble with the journal or with AWS never keeps a pool from its size.
         Box::pin(record_readings(resizer, &config.pool.plans)).await?;
@@ -180,17 +180,17 @@ async fn release(flags: Release, connection: Connection, json: bool) -> Result<E
     }
     let only_of = flags.applied_by.map(Applier::Install);
     let goals: Vec<Goal> = pools.iter().map(|pool| Goal::Release { pool, only_of: only_of.as_ref() }).collect();
-    Ok(Run::new(resizer, flags.dry_run, json)?.reach_each(&goals, pool::released).await)
+    Ok(PoolRun::new(resizer, flags.dry_run, json)?.reach_each(&goals, pool::released).await)
 }
 
-struct Run<'a> {
+struct PoolRun<'a> {
     resizer: Resizer<'a>,
     dry_run: bool,
     json: bool,
     stop: CancellationToken,
 }
 
-impl<'a> Run<'a> {
+impl<'a> PoolRun<'a> {
     fn new(resizer: Resizer<'a>, dry_run: bool, json: bool) -> Result<Self, Failure> {
         Ok(Self { resizer, dry_run, json, stop: signals::on_signal(signals::Work::Reading)? })
     }

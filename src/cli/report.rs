@@ -26,19 +26,19 @@ Examples:
 
 Exits 1 if a probe or a team misses its objective, and 3 if too little was measured to tell.")]
 pub struct Args {
-    /// A file of results, plain or gzip; `-` is stdin. Repeatable [default: the configured journal]
+    /// A file of results, plain or gzip; `-` is stdin; may be repeated [default: the configured journal]
     #[arg(long, value_name = "FILE", num_args = 1.., help_heading = "Source")]
     journal: Vec<PathBuf>,
     /// Read the published metrics instead of a journal
     #[arg(long, conflicts_with = "journal", help_heading = "Source")]
     cloudwatch: bool,
-    /// Report this cluster even if it is silent; --cluster leaves out all others. Repeatable
+    /// Show this cluster even if it has no results; may be repeated
     #[arg(long, value_name = "NAME", value_parser = values::dimension, help_heading = "Source")]
     expect_cluster: Vec<String>,
     /// Only this team: the real users and the probes of one namespace
     #[arg(long, short = 'n', value_name = "NS", value_parser = values::name, help_heading = "Source")]
     namespace: Option<String>,
-    /// Only this probe, and real users only if -n is given too. Repeatable
+    /// Only this probe, and real users only if -n is given too; may be repeated
     #[arg(long, value_name = "NAME", value_parser = values::dimension, help_heading = "Source")]
     probe: Vec<String>,
     /// How far to look back, such as 12h or 7d [default: 30d]
@@ -53,7 +53,7 @@ pub struct Args {
     /// A calendar month, such as 2026-11
     #[arg(long, value_name = "YYYY-MM", conflicts_with_all = ["since", "from", "to"], help_heading = "Period")]
     month: Option<String>,
-    /// Leave out planned work. Repeatable
+    /// Leave out this time, such as planned maintenance; may be repeated
     #[arg(long, value_name = "FROM..TO", help_heading = "Period")]
     exclude: Vec<String>,
     /// For dates, the month and the heat map [default: the config's, then UTC]
@@ -62,7 +62,7 @@ pub struct Args {
     /// The share of probes that must be good, for every probe [default: the config's, then 0.99]
     #[arg(long, value_name = "SHARE", value_parser = values::fraction)]
     objective: Option<f64>,
-    /// Below this coverage an objective is never called met [default: the config's, then 0.9]
+    /// The share of due probes that must have run before an objective counts as met [default: the config's, then 0.9]
     #[arg(long, value_name = "SHARE", value_parser = values::fraction)]
     min_coverage: Option<f64>,
     /// How to show the report [default: as the name of --output ends, then table]

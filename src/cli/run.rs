@@ -47,16 +47,16 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
     /// Count the probes in the SLO and send the heartbeat, as a CronJob does
-    #[arg(long, env = "SPACES_CANARY_SCHEDULED", value_parser = BoolishValueParser::new())]
+    #[arg(long, help_heading = "In a CronJob", env = "SPACES_CANARY_SCHEDULED", value_parser = BoolishValueParser::new())]
     scheduled: bool,
-    /// The mildest verdict that gives exit code 1
+    /// Exit with code 1 on this verdict or a worse one
     #[arg(long, env = "SPACES_CANARY_FAIL_ON", default_value = "failed", ignore_case = true, value_name = "VERDICT")]
     fail_on: FailOn,
     /// Exit 0 instead of 4 when every probe was skipped, so that a Job does not fail
-    #[arg(long)]
+    #[arg(long, help_heading = "In a CronJob")]
     skipped_ok: bool,
     /// Write what went wrong to FILE, for a pod's termination message
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = "In a CronJob")]
     termination_log: Option<PathBuf>,
     #[command(flatten)]
     probes: ProbeFlags,

@@ -16,7 +16,7 @@ use crate::metrics::prometheus::Prometheus;
 use crate::metrics::teams;
 use crate::probe::run::Context;
 use crate::render::start;
-use crate::serve::http::{self, AppState, Health, Route};
+use crate::serve::http::{self, AppState, Health, HttpRoute};
 use crate::serve::jobs::Jobs;
 use crate::store::Sink;
 use crate::watch::UserWatch;
@@ -38,9 +38,9 @@ pub struct Args {
     /// Where to serve /, /metrics, /healthz and /readyz [default: 127.0.0.1:9464]
     #[arg(long, env = "SPACES_CANARY_LISTEN", value_name = "ADDRESS:PORT")]
     listen: Option<SocketAddr>,
-    /// Refuse these to every host but this one, which is where `kubectl port-forward` comes from
+    /// Serve these routes only to localhost, which includes `kubectl port-forward`
     #[arg(long, value_name = "ROUTE", value_delimiter = ',')]
-    local_only: Vec<Route>,
+    local_only: Vec<HttpRoute>,
     /// Print one JSON result a line
     #[arg(long)]
     json: bool,

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use canary_core::sizing::answer::Advice;
 use canary_core::text;
 
-use crate::cli::exit::{Earns, Exit, Failure};
+use crate::cli::exit::{Exit, Failure, HasExitCode};
 use crate::config::{self, Config, Connection, Flags};
 use crate::render;
 use crate::render::progress::Progress;
@@ -29,8 +29,7 @@ Examples:
 
 Any advice exits 0. With --write-plan and no plan to write: 1 if no pool will do, 3 if there is too little data.")]
 pub struct Args {
-    /// Save the advice as a plan for `pool apply`. The dated windows of a plan in that file are kept. With `-` the plan
-    /// goes to stdout and keeps those of today's plan, and the answer goes to stderr
+    /// Save the advice as a plan for `pool apply`; `-` is stdout. The dated windows of the existing plan are kept
     #[arg(long, value_name = "FILE")]
     write_plan: Option<Destination>,
     /// The journal of measured starts, beside which the demand log is [default: the configured one]
@@ -124,7 +123,7 @@ impl Args {
     }
 }
 
-impl Earns for SizeError {
+impl HasExitCode for SizeError {
     fn exit(&self) -> Exit {
         match self {
             Self::Connect(error) => error.exit(),

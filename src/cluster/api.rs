@@ -22,7 +22,7 @@ use tokio::sync::Mutex;
 use super::error::{ApiError, Call, Optional, Problem, Verb};
 use super::kubeconfig::{self, ConnectError};
 use super::query::{Paging, Query, Resource};
-use super::transport::{Built, Plan, READ_TIMEOUT, Transport, WRITE_TIMEOUT};
+use super::transport::{Built, PreparedRequest, READ_TIMEOUT, Transport, WRITE_TIMEOUT};
 use crate::config::Connection;
 
 const KUEUE: &str = "kueue.x-k8s.io";
@@ -83,7 +83,7 @@ impl Api {
     pub async fn open_connections(&self, count: usize) {
         let ask = async |_| {
             let call = self.call(Verb::Get, Resource::of::<canary_core::objects::Namespace>(), &Query::all());
-            let plan = Plan::new(
+            let plan = PreparedRequest::new(
                 call,
                 http::Request::get("/version").body(Vec::new()).map_err(kube::core::request::Error::BuildRequest),
             )?;
@@ -214,7 +214,7 @@ impl Api {
         let call = Call { resource: format!("{}/scale", K::PLURAL), ..self.call(Verb::Patch, resource, &query) };
         let collection = Collection::new(resource.path(K::API_VERSION, &query));
         let request = collection.patch_subresource("scale", name, &PatchParams::default(), &Patch::Merge(patch));
-        self.0.transport.send::<IgnoredAny>(&Plan::new(call, request)?, WRITE_TIMEOUT).await?;
+        self.0.transport.send::<IgnoredAny>(&PreparedRequest::new(call, request)?, WRITE_TIMEOUT).await?;
         Ok(())
     }
 
@@ -260,10 +260,10 @@ impl Api {
         resource: Resource,
         query: &Query,
         build: impl FnOnce(Collection) -> Built,
-    ) -> Result<Plan, ApiError> {
+    ) -> Result<PreparedRequest, ApiError> {
         let call = self.call(verb, resource, query);
         let api_version = self.version_of(resource, &call).await?;
-        Plan::new(call, build(Collection::new(resource.path(&api_version, query))))
+        PreparedRequest::new(call, build(Collection::new(resource.path(&api_version, query))))
     }
 
     async fn version_of(&self, resource: Resource, call: &Call) -> Result<String, ApiError> {
@@ -276,7 +276,7 @@ impl Api {
     /// What the server says of an API group, or of one version of it.
     async fn discover(&self, call: Call, group: &str) -> Result<Value, ApiError> {
         let request = Request::get(format!("/apis/{group}")).body(Vec::new());
-        self.0.transport.read(Plan::new(call, request.map_err(BuildError::BuildRequest))?).await
+        self.0.transport.read(PreparedRequest::new(call, request.map_err(BuildError::BuildRequest))?).await
     }
 
     /// The newest version of Kueue's API that both we and the cluster know.

@@ -16,9 +16,9 @@ pub struct PluginError(pub String);
 
 /// Kept behind a lock, where requests take turns.
 #[derive(Default)]
-pub struct Backoff(Option<Failure>);
+pub struct Backoff(Option<LastFailure>);
 
-struct Failure {
+struct LastFailure {
     at: Instant,
     pause: Duration,
     error: PluginError,
@@ -43,7 +43,7 @@ impl Backoff {
     pub fn fail(&mut self, error: PluginError) {
         let recent = self.0.as_ref().filter(|last| last.at.elapsed() < CALM);
         let pause = recent.map_or(FIRST_PAUSE, |last| (last.pause * 2).min(LONGEST_PAUSE));
-        self.0 = Some(Failure { at: Instant::now(), pause, error });
+        self.0 = Some(LastFailure { at: Instant::now(), pause, error });
     }
 }
 

@@ -22,7 +22,7 @@ pub const READ_TIMEOUT: Duration = Duration::from_secs(10);
 pub const WRITE_TIMEOUT: Duration = Duration::from_secs(25);
 
 /// One request, kept whole so that it can be sent again.
-pub struct Plan {
+pub struct PreparedRequest {
     call: Call,
     request: Request<Vec<u8>>,
 }
@@ -30,7 +30,7 @@ pub struct Plan {
 /// A request as kube builds it.
 pub type Built = Result<Request<Vec<u8>>, kube::core::request::Error>;
 
-impl Plan {
+impl PreparedRequest {
     pub fn new(call: Call, built: Built) -> Result<Self, ApiError> {
         match built {
             Ok(request) => Ok(Self { call, request }),
@@ -60,7 +60,7 @@ impl Transport {
     }
 
     /// A read is tried three times if it fails quickly and in passing. The server may say how long to pause.
-    pub async fn read<T: DeserializeOwned>(&self, plan: Plan) -> Result<T, ApiError> {
+    pub async fn read<T: DeserializeOwned>(&self, plan: PreparedRequest) -> Result<T, ApiError> {
         let began = Instant::now();
         for pause in [100, 500].map(Duration::from_millis) {
             match self.send(&plan, READ_TIMEOUT).await {
@@ -73,7 +73,7 @@ impl Transport {
         self.send(&plan, READ_TIMEOUT).await
     }
 
-    pub async fn send<T: DeserializeOwned>(&self, plan: &Plan, limit: Duration) -> Result<T, ApiError> {
+    pub async fn send<T: DeserializeOwned>(&self, plan: &PreparedRequest, limit: Duration) -> Result<T, ApiError> {
         let exchange = |client: kube::Client, request: Request<Vec<u8>>| async move {
             let (head, body) = client.send(request.map(Into::into)).await?.into_parts();
             self.learn_time(&head.headers);
@@ -95,7 +95,7 @@ impl Transport {
     /// After a 401 nothing was done, so the credentials are renewed and the request is sent once more.
     pub async fn attempt<T, F>(
         &self,
-        plan: &Plan,
+        plan: &PreparedRequest,
         limit: Duration,
         exchange: impl Fn(kube::Client, Request<Vec<u8>>) -> F,
     ) -> Result<T, ApiError>

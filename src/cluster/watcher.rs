@@ -128,7 +128,7 @@ struct WatchLine<'a> {
 }
 
 #[derive(Deserialize)]
-struct Bookmark {
+struct WatchBookmark {
     metadata: Meta,
 }
 
@@ -246,7 +246,7 @@ impl Watcher {
                     self.send(Observation { at, unseen_since, change: wrap(object) }, None).await;
                 }
                 None => {
-                    version = serde_json::from_str::<Bookmark>(object.get())
+                    version = serde_json::from_str::<WatchBookmark>(object.get())
                         .map_or(version, |bookmark| bookmark.metadata.resource_version)
                 }
             }

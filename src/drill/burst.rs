@@ -77,11 +77,11 @@ impl<'a> Drill<'a> {
             Prepared::NotOurTurn(gates) => return Ok(DrillOutcome::Refused(gates.into_causes())),
             Prepared::AtTheGates(asked) => asked,
         };
-        let Some(blueprint) = run.open_way(&mut asked.clearance).await? else {
+        let Some(draft) = run.open_way(&mut asked.clearance).await? else {
             return Ok(DrillOutcome::Refused(asked.clearance.gates.into_causes()));
         };
         let show = |index, tracker: &Tracker| progress(DrillActivity::Starting(index, &tracker.analysis));
-        let (mut measured, held_by) = run.follow(&mut asked, &blueprint, sink, show).await;
+        let (mut measured, held_by) = run.follow(&mut asked, &draft, sink, show).await;
         measured.sort_by_key(|one| one.followed.tracker.start.requested_at());
         let results: Vec<_> = measured.into_iter().map(|one| one.result).collect();
 

@@ -55,14 +55,14 @@ impl DrillForecast {
 impl Drill<'_> {
     pub async fn forecast(&self) -> Result<DrillForecast, ProbeError> {
         let AtTheGates { preflight, clearance, watch } = self.new_run().look().await?;
-        let (blueprint, cluster) = (&preflight.blueprint, watch.cluster());
-        let trial = template::trial(preflight.api, blueprint).await;
+        let (draft, cluster) = (&preflight.draft, watch.cluster());
+        let trial = template::trial(preflight.api, draft).await;
         if let Some(message) = trial.err().as_ref().and_then(follow::rejection) {
             return Err(ProbeError::WouldBeRejected(text::quote(&message)));
         }
-        let mut rooms = Rooms::new(preflight.api, cluster, &blueprint.pod);
-        let capacity = preflight.capacity(&blueprint.pod, cluster, &mut rooms).await?;
-        if let Some(missed) = canary_core::gates::pool::flavor_misses_pool(&blueprint.pod, cluster) {
+        let mut rooms = Rooms::new(preflight.api, cluster, &draft.pod);
+        let capacity = preflight.capacity(&draft.pod, cluster, &mut rooms).await?;
+        if let Some(missed) = canary_core::gates::pool::flavor_misses_pool(&draft.pod, cluster) {
             tracing::warn!("{}: {} {}", missed.code, missed.message, missed.fix);
         }
 
@@ -75,7 +75,7 @@ impl Drill<'_> {
         warn_of_unchecked(&gates);
         preflight.warn_of_missing_priority_class();
         Ok(DrillForecast {
-            namespace: blueprint.namespace.clone(),
+            namespace: draft.namespace.clone(),
             capacity: clearance.warm_nodes.map(|warm| (capacity, warm)),
             admissible: preflight.queueing().team().ok().map(|team| team.room()),
             held_by: gates.into_causes(),

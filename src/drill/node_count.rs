@@ -7,8 +7,8 @@ use canary_core::pool::pools;
 use canary_core::pool::space_pod::SpacePod;
 use canary_core::record::StartResult;
 use canary_core::sizing::time::{self, Ms};
-use canary_core::sizing::workshop::Crowd;
-use canary_core::sizing::{Model, Size};
+use canary_core::sizing::workshop::Attendees;
+use canary_core::sizing::{Dimensions, Model};
 use canary_core::startup::{PoolImpact, Snapshot};
 
 use super::waste::{Launched, Waste};
@@ -23,13 +23,13 @@ pub async fn count_nodes(
     results: &[StartResult],
     over: Duration,
 ) -> Result<(Waste, Option<usize>), ApiError> {
-    let (blueprint, before) = (&preflight.blueprint, &impact.before);
-    let usable: Vec<&Node> = now.nodes().filter(|node| blueprint.placement().allows(node)).collect();
+    let (draft, before) = (&preflight.draft, &impact.before);
+    let usable: Vec<&Node> = now.nodes().filter(|node| draft.placement().allows(node)).collect();
     let (old, new): (Vec<&Node>, Vec<&Node>) =
         usable.iter().partition(|node| before.node(&node.metadata.name).is_some());
-    let need = blueprint.pod.requests();
-    let placeholder = placeholder_for(&blueprint.pod, before).map(|pod| pod.spec.requests());
-    let mut rooms = Rooms::new(preflight.api, now, &blueprint.pod);
+    let need = draft.pod.requests();
+    let placeholder = placeholder_for(&draft.pod, before).map(|pod| pod.spec.requests());
+    let mut rooms = Rooms::new(preflight.api, now, &draft.pod);
     rooms.read(&usable).await?;
 
     let ours_on = |node: &Node| {
@@ -54,13 +54,13 @@ pub async fn count_nodes(
 
     let warm = old.iter().find(|node| before.placeholders_on(&node.metadata.name).next().is_some());
     let needed = warm.or(new.first()).or(old.first()).and_then(|like| {
-        let node = Size::of_node(&like.status.allocatable.clone().minus(&rooms.load(like).daemons));
+        let node = Dimensions::of_node(&like.status.allocatable.clone().minus(&rooms.load(like).daemons));
         let alike =
             old.iter().filter(|other| other.status.allocatable.get("cpu") == like.status.allocatable.get("cpu"));
-        let others = alike.map(|other| Size::of_pod(&others_on(other).minus(&rooms.load(other).daemons)));
+        let others = alike.map(|other| Dimensions::of_pod(&others_on(other).minus(&rooms.load(other).daemons)));
         let others = others.filter(|size| size.share_of(node) > 0.0).collect();
-        let crowd = Crowd { spaces: results.len(), size: Size::of_pod(&need), over: time::ms(over), others };
-        let placeholder = placeholder.as_ref().map_or(Size::GUIDE, Size::of_pod).within(node);
+        let crowd = Attendees { spaces: results.len(), size: Dimensions::of_pod(&need), over: time::ms(over), others };
+        let placeholder = placeholder.as_ref().map_or(Dimensions::GUIDE, Dimensions::of_pod).within(node);
         crowd.placeholders(&Model::new(node), placeholder, Ms::MAX)
     });
     Ok((waste, needed))

@@ -14,7 +14,7 @@ use crate::config::Config;
 use crate::store::journal::{JournalReadError, JournalReader};
 use crate::store::line_file::is_plain_file;
 
-pub struct History {
+pub struct RecordedStarts {
     /// The latest first.
     pub starts: Vec<StartResult>,
     name: String,
@@ -23,7 +23,7 @@ pub struct History {
     journal: PathBuf,
 }
 
-impl History {
+impl RecordedStarts {
     pub(super) fn unread(config: &Config, name: &str) -> Self {
         Self {
             starts: Vec::new(),

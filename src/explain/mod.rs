@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 
 use canary_core::record::{ResultLabel, StartResult, Trigger};
 use canary_core::startup::{Analysis, Ending};
-use canary_core::trace::{self, Replay, TraceError};
-use history::History;
+use canary_core::trace::{self, ReplayedTrace, TraceError};
+use history::RecordedStarts;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{Api, ApiError, ConnectError};
@@ -52,7 +52,7 @@ pub fn replay(config: &Config, path: &Path) -> Result<StartResult, ExplainError>
         let file = File::open(path).map_err(|source| ExplainError::OpenTrace { path: path.into(), source })?;
         Box::new(BufReader::new(file))
     };
-    let Replay { start, analysis, label: recorded, cut_off_at } =
+    let ReplayedTrace { start, analysis, label: recorded, cut_off_at } =
         trace::replay(input, config.warm_pool.rule.clone(), config.users.good_within)
             .map_err(|source| ExplainError::BadTrace { path: path.into(), source })?;
     if let Some(line) = cut_off_at {
@@ -69,12 +69,12 @@ pub async fn latest(
     name: &str,
     follow_until: Option<CancellationToken>,
     progress: impl FnMut(&Analysis),
-) -> Result<(StartResult, History), ExplainError> {
+) -> Result<(StartResult, RecordedStarts), ExplainError> {
     let api = Api::connect(&config.connection).await;
     let namespace = configured_namespace(config).or(api.as_ref().ok().map(Api::default_namespace)).map(str::to_owned);
-    let history = History::read(config, namespace.as_deref(), name).unwrap_or_else(|error| {
+    let history = RecordedStarts::read(config, namespace.as_deref(), name).unwrap_or_else(|error| {
         tracing::warn!("{error}");
-        History::unread(config, name)
+        RecordedStarts::unread(config, name)
     });
     let found = match api {
         Ok(api) => live(&api, config, &namespace.unwrap_or_default(), name, follow_until, progress).await,
@@ -108,12 +108,12 @@ pub async fn latest(
 }
 
 /// A Space's recorded starts, of which there is at least one. The cluster is not asked.
-pub async fn recorded(config: &Config, name: &str) -> Result<History, ExplainError> {
+pub async fn recorded(config: &Config, name: &str) -> Result<RecordedStarts, ExplainError> {
     let namespace = match configured_namespace(config) {
         Some(namespace) => Some(namespace.to_owned()),
         None => Api::connect(&config.connection).await.ok().map(|api| api.default_namespace().to_owned()),
     };
-    let history = History::read(config, namespace.as_deref(), name)?;
+    let history = RecordedStarts::read(config, namespace.as_deref(), name)?;
     if history.starts.is_empty() { Err(ExplainError::NotRecorded(history.absence())) } else { Ok(history) }
 }
 

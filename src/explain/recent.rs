@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use canary_core::install::State;
+use canary_core::install::InstallState;
 use canary_core::record::StartResult;
 use canary_core::text;
 
@@ -64,8 +64,8 @@ pub async fn in_cluster_or_journal(config: &Config) -> Result<Vec<StartResult>, 
 async fn why_down(api: &Api, namespace: &str) -> Option<String> {
     let install = install::read(api, Some(namespace)).await.ok()?;
     install.states(None, api.server_now()).into_iter().find_map(|(kind, meta, state)| match state {
-        State::Down { why, .. } => Some(format!("the canary's {kind} {} does not run ({why})", meta.name)),
-        State::Running | State::Starting => None,
+        InstallState::Down { why, .. } => Some(format!("the canary's {kind} {} does not run ({why})", meta.name)),
+        InstallState::Running | InstallState::Starting => None,
     })
 }
 

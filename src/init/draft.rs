@@ -38,10 +38,10 @@ pub struct DraftProbe {
     pub other_queues: Vec<String>,
     pub schedule: String,
     pub period: Duration,
-    pub standing: Standing,
+    pub standing: DraftedProbe,
 }
 
-pub enum Standing {
+pub enum DraftedProbe {
     /// With what it asks for.
     Runs(String),
     /// With the error that `doctor` would give.
@@ -67,7 +67,9 @@ impl Draft {
                 space: Space { queue, ..subject.probe.space.clone() },
                 schedule: round.schedule(nth),
                 period: round.period(),
-                standing: error.clone().map_or_else(|| Standing::Runs(describe(subject, preempts)), Standing::LeftOut),
+                standing: error
+                    .clone()
+                    .map_or_else(|| DraftedProbe::Runs(describe(subject, preempts)), DraftedProbe::LeftOut),
             }
         });
         let pools = || survey.deployments.iter().flatten();
@@ -100,7 +102,7 @@ impl Draft {
     }
 
     pub fn running(&self) -> impl Iterator<Item = &DraftProbe> {
-        self.probes.iter().filter(|probe| matches!(probe.standing, Standing::Runs(_)))
+        self.probes.iter().filter(|probe| matches!(probe.standing, DraftedProbe::Runs(_)))
     }
 
     /// With those that no probe can run for: their users' starts can be watched all the same.

@@ -6,7 +6,7 @@ use canary_core::pool::warm::PlaceholderRule;
 use canary_core::text::{self, span};
 use serde_json::{Value, json};
 
-use super::draft::{Draft, DraftProbe, Standing};
+use super::draft::{Draft, DraftProbe, DraftedProbe};
 use super::place::Place;
 use crate::config::Space;
 
@@ -15,7 +15,7 @@ const CLUSTER: &str = "The cluster's name in results and metrics.";
 const WATCH: &str = "Real users' Spaces are timed too, read-only.";
 
 pub fn config(draft: &Draft) -> String {
-    let mut page = Page::new(Syntax::Toml);
+    let mut page = DraftText::new(Syntax::Toml);
     page.comment(0, "Settings for spaces-canary. config.example.toml has every key.");
     page.comment(0, "Check them with `spaces-canary doctor -A --config FILE`, and run them with `serve`.");
     page.gap().comment(0, CLUSTER).key(0, "cluster", json!(draft.cluster));
@@ -31,7 +31,7 @@ pub fn config(draft: &Draft) -> String {
 }
 
 pub fn values(draft: &Draft, image_repository: &str) -> String {
-    let mut page = Page::new(Syntax::Yaml);
+    let mut page = DraftText::new(Syntax::Yaml);
     page.comment(0, "Values for the spaces-canary chart. Its values.yaml has every key.");
     page.gap().comment(0, "One pod runs the probes in turn, and serves the report and Prometheus metrics.");
     page.key(0, "mode", json!("service"));
@@ -82,12 +82,12 @@ enum Syntax {
 }
 
 /// Lines of either syntax. `depth` is how far YAML indents them.
-struct Page {
+struct DraftText {
     syntax: Syntax,
     lines: Vec<String>,
 }
 
-impl Page {
+impl DraftText {
     fn new(syntax: Syntax) -> Self {
         Self { syntax, lines: Vec::new() }
     }
@@ -200,8 +200,8 @@ impl Page {
 
     fn probe(&mut self, depth: usize, probe: &DraftProbe) {
         match &probe.standing {
-            Standing::Runs(what) => self.comment(depth, what),
-            Standing::LeftOut(error) => self.comment(depth, &format!("Left out. {error}")),
+            DraftedProbe::Runs(what) => self.comment(depth, what),
+            DraftedProbe::LeftOut(error) => self.comment(depth, &format!("Left out. {error}")),
         };
         if !probe.other_queues.is_empty() {
             self.comment(depth, &format!("Check its queue: the team also has {}.", text::listed(&probe.other_queues)));
@@ -213,7 +213,7 @@ impl Page {
         };
         self.key(depth + 1, "path", json!("coexist")).key(depth + 1, "schedule", json!(probe.schedule));
         self.space(depth + 1, &probe.space);
-        if matches!(probe.standing, Standing::LeftOut(_)) {
+        if matches!(probe.standing, DraftedProbe::LeftOut(_)) {
             let margin = if matches!(self.syntax, Syntax::Yaml) { 2 * depth } else { 0 };
             self.lines[first..].iter_mut().for_each(|line| line.insert_str(margin, "# "));
         }

@@ -21,7 +21,7 @@ use canary_core::text::quote;
 use canary_core::text::root_cause;
 use jiff::Timestamp;
 
-use super::samples::{Entry, NAMESPACE};
+use super::samples::{NAMESPACE, OutboxEntry};
 
 /// An entry has at most about 40 samples, so a batch stays below 1,000 datums, 1 MB and 150 values a datum.
 pub const ENTRIES_PER_REQUEST: usize = 20;
@@ -34,7 +34,7 @@ pub struct PutError {
     pub is_invalid: bool,
 }
 
-pub async fn put(client: &Client, entries: &[&Entry]) -> Result<(), PutError> {
+pub async fn put(client: &Client, entries: &[&OutboxEntry]) -> Result<(), PutError> {
     let data = datums(entries);
     if data.is_empty() {
         return Ok(());
@@ -55,7 +55,7 @@ pub async fn put(client: &Client, entries: &[&Entry]) -> Result<(), PutError> {
 }
 
 /// Samples of one series and one minute share a datum, as a histogram's values and counts.
-fn datums(entries: &[&Entry]) -> Vec<MetricDatum> {
+fn datums(entries: &[&OutboxEntry]) -> Vec<MetricDatum> {
     let mut series: BTreeMap<_, (Timestamp, BTreeMap<u64, f64>)> = BTreeMap::new();
     for entry in entries {
         for (metric, value, dimensions) in entry.series().filter(|(_, value, _)| value.is_finite()) {
@@ -87,7 +87,7 @@ mod tests {
     #[test]
     fn only_samples_of_one_minute_share_a_datum_and_a_bad_value_is_left_out() {
         let entry = |second, value| {
-            Entry::new("c", Some("p"), Timestamp::from_second(second).unwrap()).with(Metric::ProbeGood, value)
+            OutboxEntry::new("c", Some("p"), Timestamp::from_second(second).unwrap()).with(Metric::ProbeGood, value)
         };
         let entries = [entry(0, 1.0), entry(10, 1.0), entry(20, 0.0), entry(30, f64::NAN), entry(60, 1.0)];
         let datums = datums(&entries.iter().collect::<Vec<_>>());

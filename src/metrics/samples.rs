@@ -95,7 +95,7 @@ pub struct Sample {
 
 /// Samples of one moment that are sent, or kept for later, together. The outbox stores these.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Entry {
+pub struct OutboxEntry {
     pub format: u32,
     pub at: Timestamp,
     pub cluster: String,
@@ -111,7 +111,7 @@ pub struct Entry {
     pub samples: Vec<Sample>,
 }
 
-impl Entry {
+impl OutboxEntry {
     pub const FORMAT: u32 = 1;
 
     pub fn new(cluster: &str, probe: Option<&str>, at: Timestamp) -> Self {

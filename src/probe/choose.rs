@@ -72,7 +72,7 @@ impl Chooser<'_> {
             Vec::from_iter(queues.into_iter().map(|queue| queue.metadata).filter(is_not_ours).map(|queue| queue.name));
         if queues.is_empty()
             || queues.contains(&usual)
-            || !describe(self.api, space).await.is_ok_and(|blueprint| blueprint.pod.queue.as_ref() == Some(&usual))
+            || !describe(self.api, space).await.is_ok_and(|draft| draft.pod.queue.as_ref() == Some(&usual))
         {
             return;
         }

@@ -8,7 +8,7 @@ use canary_core::pool::space_pod::SpacePod;
 use canary_core::seen::Seen;
 use futures::try_join;
 
-use super::manifest::Blueprint;
+use super::manifest::SpaceDraft;
 use super::template::{self, TemplateError};
 use crate::cluster::{Api, ApiError, Optional, Query, read, seen};
 use crate::config::Space;
@@ -21,7 +21,7 @@ pub fn usual_queue(namespace: &str) -> String {
     format!("{namespace}-localqueue")
 }
 
-pub async fn describe(api: &Api, space: &Space) -> Result<Blueprint, TemplateError> {
+pub async fn describe(api: &Api, space: &Space) -> Result<SpaceDraft, TemplateError> {
     let namespace = space.namespace_or(api.default_namespace());
     let likely = space.queue.clone().unwrap_or_else(|| usual_queue(namespace));
     let (template, likely_queue) =
@@ -30,16 +30,16 @@ pub async fn describe(api: &Api, space: &Space) -> Result<Blueprint, TemplateErr
     let is_queued = space.queue.is_some() || matches!(likely_queue, Ok(Some(_))) || is_governed(api, namespace).await?;
     let usual_queue = is_queued.then_some(likely.as_str());
 
-    let mut blueprint;
+    let mut draft;
     if let Some(defaults) = template {
-        blueprint = Blueprint::new(namespace, space, defaults, usual_queue);
-        template::fill_in(api, &mut blueprint).await?;
+        draft = SpaceDraft::new(namespace, space, defaults, usual_queue);
+        template::fill_in(api, &mut draft).await?;
     } else {
         let defaults = template::defaults_by_trial(api, space, namespace, usual_queue).await?;
-        blueprint = Blueprint::new(namespace, space, defaults, usual_queue);
+        draft = SpaceDraft::new(namespace, space, defaults, usual_queue);
     }
 
-    let named = blueprint.pod.labels.get(QUEUE_LABEL).cloned();
+    let named = draft.pod.labels.get(QUEUE_LABEL).cloned();
     let queue = async {
         match named.as_deref() {
             Some(name) if name == likely => Ok(likely_queue),
@@ -47,10 +47,10 @@ pub async fn describe(api: &Api, space: &Space) -> Result<Blueprint, TemplateErr
         }
     };
     let (local_queue, ()): (Seen<Option<LocalQueue>>, _) =
-        try_join!(queue, add_other_containers(api, namespace, &mut blueprint.pod))?;
-    blueprint.pod.queue = named.or_else(|| Some(local_queue.as_ref().ok()?.as_ref()?.metadata.name.clone()));
-    blueprint.local_queue = local_queue;
-    Ok(blueprint)
+        try_join!(queue, add_other_containers(api, namespace, &mut draft.pod))?;
+    draft.pod.queue = named.or_else(|| Some(local_queue.as_ref().ok()?.as_ref()?.metadata.name.clone()));
+    draft.local_queue = local_queue;
+    Ok(draft)
 }
 
 /// A queue label in any other namespace would hold the pod for good.

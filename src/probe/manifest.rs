@@ -25,7 +25,7 @@ const MAX_STEM: usize = 28;
 
 /// The template's Space with the settings merged in: what to send, and the pod that will come of it.
 #[derive(Clone, Debug)]
-pub struct Blueprint {
+pub struct SpaceDraft {
     pub namespace: String,
     pub pod: SpacePod,
     /// The LocalQueue that the pod names, if there is such a one.
@@ -36,7 +36,7 @@ pub struct Blueprint {
     changed: Vec<&'static str>,
 }
 
-impl Blueprint {
+impl SpaceDraft {
     /// `usual_queue` is used if neither the settings nor the template name a queue.
     pub fn new(namespace: &str, space: &Space, defaults: Workspace, usual_queue: Option<&str>) -> Self {
         let Workspace { metadata: template, mut spec, .. } = defaults;
@@ -244,7 +244,7 @@ mod tests {
     #[test]
     fn an_unsteered_probe_leaves_everything_to_the_template() {
         let manifest =
-            Blueprint::new("team", &Space::default(), gpu_template(), Some("team-localqueue")).trial_manifest();
+            SpaceDraft::new("team", &Space::default(), gpu_template(), Some("team-localqueue")).trial_manifest();
         let fields: Vec<_> = manifest["spec"].as_object().unwrap().keys().collect();
         assert_eq!(fields, ["accessType", "desiredStatus", "displayName", "ownershipType", "templateRef"]);
         assert_eq!(manifest["metadata"]["labels"][QUEUE_LABEL], "team-localqueue");
@@ -256,7 +256,7 @@ mod tests {
             let mut template = gpu_template();
             template.metadata.labels.extend(base.map(|base| (QUEUE_LABEL.into(), base.into())));
             let space = Space { queue: named.map(Into::into), ..Space::default() };
-            Blueprint::new("team", &space, template, usual).trial_manifest()["metadata"]["labels"][QUEUE_LABEL].take()
+            SpaceDraft::new("team", &space, template, usual).trial_manifest()["metadata"]["labels"][QUEUE_LABEL].take()
         };
         assert_eq!(queue(Some("named"), Some("base"), Some("usual")), "named");
         assert_eq!(queue(None, Some("base"), Some("usual")), "base");
@@ -266,7 +266,7 @@ mod tests {
     #[test]
     fn a_larger_request_raises_its_limit_and_keeps_the_gpu() {
         let space = Space { cpu: "8".parse().ok(), memory: "1Gi".parse().ok(), ..Space::default() };
-        let manifest = Blueprint::new("team", &space, gpu_template(), Some("team-localqueue")).trial_manifest();
+        let manifest = SpaceDraft::new("team", &space, gpu_template(), Some("team-localqueue")).trial_manifest();
         assert_eq!(
             manifest["spec"]["resources"],
             json!({"requests": {"cpu": "8", "memory": "1Gi"}, "limits": {"cpu": "8", "nvidia.com/gpu": "1"}})
@@ -280,7 +280,7 @@ mod tests {
         let placeholder = from_json(json!({"metadata": {"namespace": "pool", "labels": {"app": "placeholder"}}}));
         let target = WarmNode { node: &node("target", "b"), placeholders: vec![&placeholder] };
         let steered =
-            Blueprint::new("team", &Space::default(), gpu_template(), Some("team-localqueue")).preempting(&target);
+            SpaceDraft::new("team", &Space::default(), gpu_template(), Some("team-localqueue")).preempting(&target);
         let allowed = [node("target", "b"), node("other", "a"), node("other", "b"), node("target", "c")]
             .map(|node| steered.placement().allows(&node));
         assert_eq!(allowed, [true, false, false, false]);
@@ -289,10 +289,10 @@ mod tests {
 
     #[test]
     fn a_resume_drops_the_pin_of_its_first_start_and_takes_its_own_queue() {
-        let blueprint = |template| Blueprint::new("team", &Space::default(), template, Some("team-localqueue"));
+        let draft = |template| SpaceDraft::new("team", &Space::default(), template, Some("team-localqueue"));
         let patch = |template: Workspace| {
-            let first = blueprint(template.clone()).pinned_to(&[&from_json(json!({"metadata": {"name": "a"}}))]);
-            blueprint(template).through_own_queue().resume_patch(&from_json(first.trial_manifest()))
+            let first = draft(template.clone()).pinned_to(&[&from_json(json!({"metadata": {"name": "a"}}))]);
+            draft(template).through_own_queue().resume_patch(&from_json(first.trial_manifest()))
         };
         let plain = patch(Workspace::default());
         assert_eq!(plain["spec"], json!({"desiredStatus": "Running", "affinity": null}));

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::manifest::Blueprint;
+use super::manifest::SpaceDraft;
 use super::template;
 use crate::cluster::{Api, ApiError, Optional};
 
@@ -51,7 +51,7 @@ impl OwnQueue {
     }
 
     /// Finds by dry runs whether this account can make it, use it for this Space and remove it again.
-    pub async fn try_out(&self, api: &Api, space: &Blueprint) -> Result<Option<Obstacle>, ApiError> {
+    pub async fn try_out(&self, api: &Api, space: &SpaceDraft) -> Result<Option<Obstacle>, ApiError> {
         let (queues, label) = futures::join!(self.try_queues(api), try_label(api, space));
         match queues {
             Ok(None) => Ok(label?.map(Obstacle::NotAllowed)),
@@ -170,7 +170,7 @@ async fn try_one<K: Kind>(api: &Api, namespace: &str, manifest: &Value) -> Resul
 }
 
 /// A template's `labelRequirements` can refuse our queue's name, and a policy can put the team's back.
-async fn try_label(api: &Api, space: &Blueprint) -> Result<Option<Cause>, ApiError> {
+async fn try_label(api: &Api, space: &SpaceDraft) -> Result<Option<Cause>, ApiError> {
     let why = match template::trial(api, &space.clone().through_own_queue()).await {
         Ok(stored) if stored.metadata.label(QUEUE_LABEL) == Some(OWN_QUEUE) => return Ok(None),
         Ok(_) => "the server changes the Space's queue label".into(),

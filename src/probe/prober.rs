@@ -12,12 +12,12 @@ use canary_core::text;
 use jiff::Timestamp;
 
 use super::own_queue::ACTIVE_WITHIN;
-use super::preflight::{Leg, warn_of_unchecked};
-use super::run::{Action, AtTheGates, Context, Measured, Prepared, Run, despite_panic};
+use super::preflight::{WhichStart, warn_of_unchecked};
+use super::run::{Action, AtTheGates, Context, MeasuredStart, Prepared, Run, despite_panic};
 use super::{ProbeError, cleanup};
 use crate::config::Probe;
 use crate::follow::PoolWatch;
-use crate::metrics::samples::Entry;
+use crate::metrics::samples::OutboxEntry;
 use crate::store::Sink;
 
 pub struct Prober<'a> {
@@ -47,9 +47,9 @@ pub enum Activity<'a> {
 enum Attempted {
     /// No Space was measured. A manual probe that could not begin has no result either.
     NotMeasured(Option<StartResult>),
-    Measured(Measured),
+    Measured(MeasuredStart),
     /// It evicted a placeholder, so its result waits for the refill.
-    Evicted(Measured, Box<PoolWatch>),
+    Evicted(MeasuredStart, Box<PoolWatch>),
 }
 
 impl<'a> Prober<'a> {
@@ -89,13 +89,13 @@ impl<'a> Prober<'a> {
             Attempted::NotMeasured(result) => {
                 if let Some(result) = &result {
                     self.sink
-                        .announce(result, |cluster| Entry::of_probe(cluster, result, probe.is_primary, false))
+                        .announce(result, |cluster| OutboxEntry::of_probe(cluster, result, probe.is_primary, false))
                         .await;
                 }
                 (result, None)
             }
-            Attempted::Measured(Measured { followed, label, result }) => (Some(result), Some((followed, label))),
-            Attempted::Evicted(Measured { followed, label, .. }, mut watch) => {
+            Attempted::Measured(MeasuredStart { followed, label, result }) => (Some(result), Some((followed, label))),
+            Attempted::Evicted(MeasuredStart { followed, label, .. }, mut watch) => {
                 progress(Activity::Refilling);
                 cleaned_up =
                     Some(futures::join!(self.clean_up_and_refill(&mut run, probe, &mut watch), self.sink.flush()));
@@ -175,7 +175,7 @@ impl<'a> Prober<'a> {
                 None => return not_measured(inconclusive(run, probe, Ending::Interrupted)),
             }
         };
-        if run.leg() == Leg::First {
+        if run.which_start() == WhichStart::First {
             tracing::warn!(
                 "probe {} did not get as far as its resume, so its result is of its first start",
                 probe.name
@@ -258,7 +258,7 @@ fn not_created(label: ResultLabel, probe: &Probe, gates: Gates) -> StartResult {
 }
 
 fn held_back(run: &Run, probe: &Probe, AtTheGates { preflight, clearance, .. }: AtTheGates) -> StartResult {
-    let pod = &preflight.blueprint.pod;
+    let pod = &preflight.draft.pod;
     let label = ResultLabel { team_queue: pod.queue.clone(), ..run.label() };
     StartResult {
         warm_nodes: clearance.warm_nodes,

@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use super::ProbeError;
 use super::cleanup::{self, Removal, Swept};
 use super::lease::LeaseGuard;
-use super::manifest::{self, Blueprint};
+use super::manifest::{self, SpaceDraft};
 use super::own_queue::ACTIVE_WITHIN;
 use super::preflight::{Clearance, Preflight};
 use crate::cluster::Api;
@@ -112,7 +112,7 @@ pub struct AtTheGates<'a> {
 }
 
 /// A start of ours whose clock has stopped.
-pub struct Measured {
+pub struct MeasuredStart {
     pub followed: Arc<Followed>,
     pub label: ResultLabel,
     pub result: StartResult,
@@ -157,7 +157,7 @@ impl<'a> Run<'a> {
         self.context.api.server_now().checked_add(longest).unwrap_or(Timestamp::MAX)
     }
 
-    pub fn manifests(&self, steered: &Blueprint) -> Vec<Value> {
+    pub fn manifests(&self, steered: &SpaceDraft) -> Vec<Value> {
         let expires_at = self.expires_at();
         self.names.iter().map(|name| steered.manifest(name, &self.id, expires_at)).collect()
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use canary_core::objects::{Namespace, ObjectRef, Workspace, WorkspaceTemplate};
 use canary_core::text::{self, quote};
 
-use super::manifest::Blueprint;
+use super::manifest::SpaceDraft;
 use crate::cluster::{Api, ApiError, Optional, Query};
 use crate::config::Space;
 
@@ -69,10 +69,10 @@ fn places<'a>(space: &'a Space, namespace: &'a str) -> Vec<&'a str> {
 }
 
 /// Has the server fill in the Space. The template stands in if it refuses: the create will then say why.
-pub async fn fill_in(api: &Api, blueprint: &mut Blueprint) -> Result<(), TemplateError> {
-    match trial(api, blueprint).await {
-        Ok(stored) => blueprint.adopt(stored),
-        Err(error) if lacks_namespace(&error) => return Err(TemplateError::NoNamespace(blueprint.namespace.clone())),
+pub async fn fill_in(api: &Api, draft: &mut SpaceDraft) -> Result<(), TemplateError> {
+    match trial(api, draft).await {
+        Ok(stored) => draft.adopt(stored),
+        Err(error) if lacks_namespace(&error) => return Err(TemplateError::NoNamespace(draft.namespace.clone())),
         Err(error) => tracing::debug!(%error, "describing the Space from its template alone"),
     }
     Ok(())
@@ -95,7 +95,7 @@ pub async fn defaults_by_trial(
     trials.dedup();
     let mut reply = Err(TemplateError::NoDefault(Vec::new()));
     for (space, queue) in trials {
-        reply = match trial(api, &Blueprint::new(namespace, space, named.clone(), queue)).await {
+        reply = match trial(api, &SpaceDraft::new(namespace, space, named.clone(), queue)).await {
             Ok(stored) if stored.spec.template_ref.is_none() && space.template.is_none() => {
                 return Err(TemplateError::NoDefault(names_in(api, &places(space, namespace)).await));
             }
@@ -117,8 +117,8 @@ pub async fn defaults_by_trial(
 }
 
 /// A dry run, which stores nothing and so can be sent again.
-pub async fn trial(api: &Api, blueprint: &Blueprint) -> Result<Workspace, ApiError> {
-    try_manifest(api, &blueprint.namespace, &blueprint.trial_manifest()).await
+pub async fn trial(api: &Api, draft: &SpaceDraft) -> Result<Workspace, ApiError> {
+    try_manifest(api, &draft.namespace, &draft.trial_manifest()).await
 }
 
 pub async fn try_manifest(api: &Api, namespace: &str, manifest: &serde_json::Value) -> Result<Workspace, ApiError> {

@@ -1,6 +1,6 @@
 //! A comparison for a terminal, a pull request or a script.
 
-use canary_core::compare::{Comparison, Finding, LEAST_STARTS, Mishap, MishapRow, PathRow, Sides, Tail};
+use canary_core::compare::{Comparison, Finding, LEAST_STARTS, Mishap, MishapRow, PathChange, Sides, Tail};
 use canary_core::slo::Interval;
 use canary_core::slo::facts::StartKind;
 use canary_core::text;
@@ -133,13 +133,13 @@ fn phases(comparison: &Comparison) -> TextTable {
     table
 }
 
-fn path_name(row: &PathRow) -> String {
+fn path_name(row: &PathChange) -> String {
     let resumed = if row.start == StartKind::Resumed { " resumes" } else { "" };
     let probe = row.probe.as_deref().map(|probe| format!(" of {}", text::quote(probe)));
     format!("{}{resumed}{}", row.path, probe.unwrap_or_default())
 }
 
-fn tail_name(row: &PathRow, tail: &Tail) -> String {
+fn tail_name(row: &PathChange, tail: &Tail) -> String {
     format!("the slowest {} of {}", text::percent(tail.share, 0), path_name(row))
 }
 

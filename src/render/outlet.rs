@@ -24,12 +24,12 @@ pub enum OutputError {
 
 pub struct Outlet {
     name: &'static str,
-    state: Mutex<State>,
+    state: Mutex<OutletState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct OutletState {
     /// Its first text is the one being written.
     queue: VecDeque<Arc<[u8]>>,
     queued_bytes: usize,
@@ -127,7 +127,7 @@ impl Outlet {
         })
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, OutletState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,7 +1,7 @@
 //! What `pool` shows and does, for people and for scripts.
 
 use canary_core::pool::plan::PoolName;
-use canary_core::pool::resize::{Record, Write};
+use canary_core::pool::resize::{PoolWrite, Record};
 use canary_core::text::{clean, count, listed};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -62,7 +62,7 @@ pub fn patches(resize: &Resize) -> String {
 pub fn applied(resize: &Resize) -> String {
     let size = count(resize.placeholders, "placeholder");
     match resize.writes.as_slice() {
-        [] | [Write::Record(_)] => format!("{} is already set to {size}, as planned", resize.pool),
+        [] | [PoolWrite::Record(_)] => format!("{} is already set to {size}, as planned", resize.pool),
         _ => format!("{} is now set to {size}", resize.pool),
     }
 }
@@ -70,7 +70,7 @@ pub fn applied(resize: &Resize) -> String {
 pub fn released(resize: &Resize) -> String {
     match resize.writes.as_slice() {
         [] => format!("{} is under no plan to release, so there is nothing to put back", resize.pool),
-        [Write::Settings { .. }, ..] => {
+        [PoolWrite::Settings { .. }, ..] => {
             format!("{} has its own settings back, and its autoscaler sizes it by the nodes there are now", resize.pool)
         }
         _ => format!("{} has its own settings back, with {}", resize.pool, count(resize.placeholders, "placeholder")),
@@ -88,12 +88,12 @@ pub fn resize_json(resize: &Resize, dry_run: bool) -> String {
         .to_string()
 }
 
-fn describe(pool: &PoolName, write: &Write) -> (&'static str, String, Value) {
+fn describe(pool: &PoolName, write: &PoolWrite) -> (&'static str, String, Value) {
     let record = || format!("configmap/{}", Record::config_map(pool));
     match write {
-        Write::Record(found) => ("record", record(), json!(found)),
-        Write::Settings { name, patch } => ("patch", format!("configmap/{name}"), patch.clone()),
-        Write::Scale(patch) => ("patch", format!("deployment/{}/scale", pool.name), patch.clone()),
-        Write::DeleteRecord => ("delete", record(), Value::Null),
+        PoolWrite::Record(found) => ("record", record(), json!(found)),
+        PoolWrite::Settings { name, patch } => ("patch", format!("configmap/{name}"), patch.clone()),
+        PoolWrite::Scale(patch) => ("patch", format!("deployment/{}/scale", pool.name), patch.clone()),
+        PoolWrite::DeleteRecord => ("delete", record(), Value::Null),
     }
 }

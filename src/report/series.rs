@@ -4,7 +4,7 @@ use canary_core::record::StartResult;
 use canary_core::record::histogram::LatenciesByPath;
 use canary_core::slo::ReportTerms;
 use canary_core::slo::SLOWEST;
-use canary_core::slo::facts::{CountsAs, LatencyPoint, Outcome, ProbeFacts, ProbedSpace, StartSummary, named};
+use canary_core::slo::facts::{CountsAs, LatencyPoint, ProbeFacts, ProbeTarget, SlotOutcome, StartSummary, named};
 use canary_core::startup::{Code, Path, Verdict};
 use jiff::Timestamp;
 
@@ -29,7 +29,7 @@ impl ProbeSeries {
         let at = result.counted_at().as_second();
         let counts_as = CountsAs::of(result);
         let took = (at - result.started_at.as_second()).try_into().unwrap_or(u16::MAX);
-        self.facts.outcomes.push(Outcome { at, took, spread: 0, times: 1, counts_as });
+        self.facts.outcomes.push(SlotOutcome { at, took, spread: 0, times: 1, counts_as });
         self.facts.trigger = result.trigger;
         if at < terms.period.to && self.newest < Some(result.started_at) {
             self.newest = Some(result.started_at);
@@ -71,7 +71,7 @@ impl ProbeSeries {
         if at < terms.period.to && self.newest_with_a_space < Some(result.started_at) {
             self.newest_with_a_space = Some(result.started_at);
             self.facts.space =
-                Some(ProbedSpace { namespace: space.namespace.clone(), template: result.template.clone() });
+                Some(ProbeTarget { namespace: space.namespace.clone(), template: result.template.clone() });
         }
         if terms.counts(terms.period, at) {
             self.facts.is_mixed |= *self.namespace.get_or_insert_with(|| space.namespace.clone()) != space.namespace;

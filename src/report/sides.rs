@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use canary_core::compare::{Sample, Sides};
+use canary_core::compare::{ComparedStart, Sides};
 use canary_core::record::StartResult;
 use canary_core::startup::Origin;
 use canary_core::text;
@@ -25,17 +25,17 @@ pub enum SidesError {
 
 /// One journal's results, by id.
 struct Side {
-    starts: BTreeMap<String, Start>,
+    starts: BTreeMap<String, JournalStart>,
     /// Those that were not asked for too.
     probes: BTreeSet<String>,
     notes: Vec<String>,
 }
 
 #[derive(PartialEq)]
-struct Start {
+struct JournalStart {
     at: Timestamp,
     is_a_users: bool,
-    sample: Option<Sample>,
+    sample: Option<ComparedStart>,
 }
 
 /// The starts to compare, and sentences that say what was left out. With no `probes`, those of any.
@@ -43,7 +43,7 @@ pub fn read(
     journals: Sides<&Path>,
     probes: &[String],
     is_wanted: impl Fn(&StartResult) -> bool,
-) -> Result<(Sides<Vec<Sample>>, Vec<String>), SidesError> {
+) -> Result<(Sides<Vec<ComparedStart>>, Vec<String>), SidesError> {
     let read = |path| Side::read(path, probes, &is_wanted);
     let (before, mut after) = (read(journals.before)?, read(journals.after)?);
     let mut notes = Vec::new();
@@ -83,7 +83,7 @@ impl Side {
             let is_asked = asked.is_empty() || result.probe.as_ref().is_some_and(|probe| asked.contains(probe));
             if is_asked && is_wanted(&result) && !result.is_unfinished() {
                 let is_a_users = result.counts_as_origin() == Origin::User;
-                let start = Start { at: result.started_at, is_a_users, sample: Sample::of(&result) };
+                let start = JournalStart { at: result.started_at, is_a_users, sample: ComparedStart::of(&result) };
                 starts.insert(result.id, start);
             }
             Ok::<_, JournalReadError>(())
@@ -99,7 +99,7 @@ impl Side {
     }
 
     /// Users start Spaces of every size, so theirs are never mixed with our own.
-    fn samples(mut self, of_users: bool) -> (Vec<Sample>, Vec<String>) {
+    fn samples(mut self, of_users: bool) -> (Vec<ComparedStart>, Vec<String>) {
         let (starts, others): (Vec<_>, Vec<_>) = self.starts.into_values().partition(|it| it.is_a_users == of_users);
         let all = starts.len();
         let samples: Vec<_> = starts.into_iter().filter_map(|start| start.sample).collect();

@@ -1,7 +1,7 @@
 //! The terms of a report, as the config sets them.
 
 use canary_core::record::ms;
-use canary_core::slo::facts::ProbedSpace;
+use canary_core::slo::facts::ProbeTarget;
 use canary_core::slo::{ProbeTerms, ReportTerms};
 use canary_core::startup::{Limits, Path};
 use jiff::Timestamp;
@@ -41,6 +41,6 @@ fn probe_terms(probe: &Probe) -> ProbeTerms {
             .space
             .namespace
             .clone()
-            .map(|namespace| ProbedSpace { namespace, template: probe.space.template.clone() }),
+            .map(|namespace| ProbeTarget { namespace, template: probe.space.template.clone() }),
     }
 }

@@ -6,7 +6,7 @@ mod status;
 mod write;
 
 use canary_core::pool::plan::PoolName;
-use canary_core::pool::resize::{Record, RecordError, Refusal, Write};
+use canary_core::pool::resize::{PoolWrite, Record, RecordError, ResizeRefusal};
 use canary_core::seen::Unread;
 use canary_core::startup::Cause;
 pub use status::Status;
@@ -25,7 +25,7 @@ pub struct Resizer<'a> {
 pub struct Resize {
     pub pool: PoolName,
     pub placeholders: usize,
-    pub writes: Vec<Write>,
+    pub writes: Vec<PoolWrite>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -35,7 +35,7 @@ pub enum ResizeError {
     #[error("cannot find the warm pool: this account {0}")]
     Unread(Unread),
     #[error("the pool is left as it is: {0}")]
-    Refused(#[from] Refusal),
+    Refused(#[from] ResizeRefusal),
     #[error("the record of {pool}, in ConfigMap {}, {source}", Record::config_map(pool))]
     Record { pool: PoolName, source: RecordError },
     #[error("the pool is left as it is for now: {} {}", .0.message, .0.fix)]

@@ -1,7 +1,7 @@
 //! A pool beside its plan: for a person, and for the alarm and the report.
 
 use canary_core::objects::{Deployment, NODE_POOL, Node};
-use canary_core::pool::plan::{Change, Plan, PoolName, When};
+use canary_core::pool::plan::{Plan, PoolName, SizeChange, When};
 use canary_core::pool::pools;
 use canary_core::pool::resize::Record;
 use canary_core::record::pool::PoolReading;
@@ -19,7 +19,7 @@ pub struct Status {
     pub pool: PoolName,
     pub at: Timestamp,
     pub planned: usize,
-    pub next: Vec<Change>,
+    pub next: Vec<SizeChange>,
     /// The dated windows that are not over, however far off.
     pub dated: Vec<Dated>,
     /// Those that are, or whose year was mistyped.

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use canary_core::objects::Deployment;
 use canary_core::pool::plan::{Plan, PoolName};
-use canary_core::pool::resize::{Applier, Write};
+use canary_core::pool::resize::{Applier, PoolWrite};
 use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::{Resize, ResizeError, Resizer, record};
 use crate::cluster::ApiError;
-use crate::probe::lease::{self, Attempt, Request};
+use crate::probe::lease::{self, Attempt, LeaseRequest};
 
 /// Outlasts a warm probe and the Lease of a killed run, and ends before the next run is due.
 const PATIENCE: Duration = Duration::from_mins(2);
@@ -41,7 +41,7 @@ impl Resizer<'_> {
         }
         let safety = &self.config.safety;
         let holder = lease::identity(&format!("resize-{:06x} of {}", fastrand::u32(..1 << 24), resize.pool));
-        let request = Request { api: self.api, namespace: &safety.lease_namespace, holder, will_disturb: false };
+        let request = LeaseRequest { api: self.api, namespace: &safety.lease_namespace, holder, will_disturb: false };
         let patience = safety.lease_wait.map_or(PATIENCE, |wait| wait.min(PATIENCE));
         let lease = match Box::pin(request.take(patience, || stop.is_cancelled())).await? {
             Attempt::Taken(lease) => lease,
@@ -76,7 +76,7 @@ impl Resizer<'_> {
         }
     }
 
-    async fn write_all(self, resize: &Resize, done: &mut Vec<Write>) -> Result<(), ApiError> {
+    async fn write_all(self, resize: &Resize, done: &mut Vec<PoolWrite>) -> Result<(), ApiError> {
         for write in &resize.writes {
             Box::pin(self.write(&resize.pool, write)).await?;
             done.push(write.clone());
@@ -84,15 +84,15 @@ impl Resizer<'_> {
         Ok(())
     }
 
-    async fn write(self, pool: &PoolName, write: &Write) -> Result<(), ApiError> {
+    async fn write(self, pool: &PoolName, write: &PoolWrite) -> Result<(), ApiError> {
         let Self { api, .. } = self;
         let written = match write {
-            Write::Record(found) => return record::write(api, pool, found).await,
-            Write::Settings { name, patch } => {
+            PoolWrite::Record(found) => return record::write(api, pool, found).await,
+            PoolWrite::Settings { name, patch } => {
                 api.merge_patch::<ConfigMap>(&pool.namespace, name, patch).await.map(drop)
             }
-            Write::Scale(patch) => api.patch_scale::<Deployment>(&pool.namespace, &pool.name, patch).await,
-            Write::DeleteRecord => record::delete(api, pool).await,
+            PoolWrite::Scale(patch) => api.patch_scale::<Deployment>(&pool.namespace, &pool.name, patch).await,
+            PoolWrite::DeleteRecord => record::delete(api, pool).await,
         };
         // What has been deleted since needs no size, and must not hold up an uninstall.
         written.or_else(|error| if error.is_absent() { Ok(()) } else { Err(error) })

@@ -61,19 +61,19 @@ pub struct AppState {
 
 /// The routes that show teams' figures.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Route {
+pub enum HttpRoute {
     Page,
     Metrics,
 }
 
 /// Answers until the process ends.
-pub fn serve(listener: TcpListener, state: Arc<AppState>, local_only: &[Route]) {
+pub fn serve(listener: TcpListener, state: Arc<AppState>, local_only: &[HttpRoute]) {
     let guarded = |route, handler: MethodRouter<_>| {
         if local_only.contains(&route) { handler.layer(from_fn(refuse_other_hosts)) } else { handler }
     };
     let routes = Router::new()
-        .route("/", guarded(Route::Page, get(page)))
-        .route("/metrics", guarded(Route::Metrics, get(metrics)))
+        .route("/", guarded(HttpRoute::Page, get(page)))
+        .route("/metrics", guarded(HttpRoute::Metrics, get(metrics)))
         .route("/healthz", get(healthz))
         .route("/readyz", get(readyz))
         .with_state(state);

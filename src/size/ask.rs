@@ -7,7 +7,7 @@ use canary_core::pool::plan::{Plan, PoolName};
 use canary_core::record::pool::kept_since;
 use canary_core::sizing::model::Count;
 use canary_core::sizing::time::{self, DAY, SECOND, Stretch};
-use canary_core::sizing::{Advisor, Answer, Model, Pool, Question, Size, promised};
+use canary_core::sizing::{Advisor, Dimensions, Model, Pool, SizingAnswer, SizingQuestion, promised};
 use canary_core::slo::period::{self, Period, PeriodError};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use super::SizeError;
 use super::burst::BurstFlags;
-use super::cluster::PoolFacts;
+use super::cluster::ObservedPool;
 use super::demand::{DemandFlags, ReadDemand};
 use super::flags::{CountOrPlan, ModelFlags, count_or_plan};
 use super::plan_file::{self, Destination};
@@ -33,16 +33,16 @@ pub struct SizeFlags {
     /// The share of starts that must be fast [default: the config's [watch] objective, then 0.95]
     #[arg(long, value_name = "SHARE", value_parser = values::fraction)]
     objective: Option<f64>,
-    /// A start is fast within this time [default: a tried plan's, then the config's [watch] good_within, then 30s]
+    /// The time that users are promised [default: that of the plan given to --try, else [watch] good_within, else 30s]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     within: Option<Duration>,
-    /// For a new plan, and for times without an offset [default: a tried plan's, then today's, then the config's, then UTC]
+    /// The time zone of the plan, and of times that name none [default: the existing plan's, else the config's, else UTC]
     #[arg(long, value_name = "ZONE", value_parser = values::time_zone)]
     time_zone: Option<TimeZone>,
-    /// Leave out a holiday: a date, or FROM..TO without TO itself. Repeatable
+    /// Leave out a holiday, as one date or as a range that does not include TO; may be repeated
     #[arg(long, value_name = "DATE|FROM..TO", value_delimiter = ',')]
     exclude: Vec<String>,
-    /// Do not search: replay this many placeholders, or this plan file, over all the demand
+    /// Show how this many placeholders, or this plan, would have done, instead of searching for the best pool
     #[arg(long = "try", value_name = "N|PLAN", value_parser = count_or_plan)]
     tried: Option<CountOrPlan>,
     #[command(flatten)]
@@ -59,12 +59,12 @@ pub struct SizeFlags {
 #[derive(Debug, Serialize)]
 pub struct Sizing {
     #[serde(flatten)]
-    pub answer: Answer,
+    pub answer: SizingAnswer,
     pub pool: Option<PoolName>,
     pub model: Vec<Part>,
     /// The size that the cluster's placeholders have, or are taken to have.
     #[serde(skip)]
-    pub usual_placeholder: Size,
+    pub usual_placeholder: Dimensions,
     #[serde(skip)]
     pub earlier_plan: Option<Plan>,
 }
@@ -137,7 +137,7 @@ impl SizeFlags {
         // `pool apply` changes only the count, so a plan that is to work as it is must be for today's placeholder.
         let keeps_todays_size = saved_to.is_some() && facts.placeholder().is_some();
         let promised_within = tried_plan.and_then(|plan| Some(plan.promise?.within));
-        let question = Question {
+        let question = SizingQuestion {
             objective: self.objective.or(config.users.objective).unwrap_or(DEFAULT_OBJECTIVE),
             within: time::ms(self.within.or(promised_within).unwrap_or(config.users.good_within)),
             time_zone: zone,
@@ -189,7 +189,7 @@ impl SizeFlags {
     }
 
     /// The cluster is left alone if the flags say all that it could, and is done without if they say enough.
-    async fn pool_facts(&self, config: &Config, demand: &mut ReadDemand) -> Result<PoolFacts, SizeError> {
+    async fn pool_facts(&self, config: &Config, demand: &mut ReadDemand) -> Result<ObservedPool, SizeError> {
         let (flags, connection) = (&self.model, &config.connection);
         let knows_memory = flags.node_memory.is_some() || demand.sizes().all(|size| size.bytes == 0);
         let is_whole = flags.node_cpu.is_some() && knows_memory && flags.consolidate_after.is_some();
@@ -197,7 +197,7 @@ impl SizeFlags {
         // No flag of the model says what a team's quota is.
         let names_a_team = self.burst.burst.is_some() && (self.space.namespace.is_some() || self.space.queue.is_some());
         if is_whole && !is_named && !names_a_team {
-            return Ok(PoolFacts::offline(flags.configured_plan(config)));
+            return Ok(ObservedPool::offline(flags.configured_plan(config)));
         }
         let survey = async {
             let api = Api::connect(connection).await?;
@@ -210,19 +210,19 @@ impl SizeFlags {
         match survey.await {
             Ok(mut survey) => {
                 self.burst.add_resources(&mut survey);
-                PoolFacts::of(&survey, flags.pool.as_ref())
+                ObservedPool::of(&survey, flags.pool.as_ref())
             }
             Err(error) if flags.node_cpu.is_some() && !is_named => {
                 tracing::debug!("{error}");
                 demand.notes.push("No cluster was reached, so what no flag gives is assumed.".into());
-                Ok(PoolFacts::offline(flags.configured_plan(config)))
+                Ok(ObservedPool::offline(flags.configured_plan(config)))
             }
             Err(error) => Err(error),
         }
     }
 }
 
-fn caveats(model: &Model, question: &Question, is_workshop: bool) -> impl Iterator<Item = String> {
+fn caveats(model: &Model, question: &SizingQuestion, is_workshop: bool) -> impl Iterator<Item = String> {
     let unknown_pool = if is_workshop {
         "Today's pool is not known, so the plan has no placeholder outside the window: name it with --current."
     } else {

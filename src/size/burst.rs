@@ -5,14 +5,14 @@ use std::time::Duration;
 use canary_core::objects::{Extended, Quantity};
 use canary_core::sizing::limits::MOST_IN_A_BURST;
 use canary_core::sizing::workshop::Workshop;
-use canary_core::sizing::{Size, time};
+use canary_core::sizing::{Dimensions, time};
 use canary_core::slo::period;
 use canary_core::survey::{Survey, Template};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::SizeError;
-use super::cluster::PoolFacts;
+use super::cluster::ObservedPool;
 use super::flags::amount;
 use super::setup::{fitted, overridden};
 use crate::config::{SpaceFlags, values};
@@ -63,7 +63,7 @@ impl BurstFlags {
         asked.limits.0.extend(given.0);
     }
 
-    fn quota(&self, facts: &PoolFacts, notes: &mut Vec<String>) -> Option<usize> {
+    fn quota(&self, facts: &ObservedPool, notes: &mut Vec<String>) -> Option<usize> {
         let why = match (self.quota, &facts.quota) {
             (Some(admits), _) | (None, &Some(Ok(admits))) => return Some(admits),
             (None, Some(Err(unread))) => unread.to_string(),
@@ -77,14 +77,14 @@ impl BurstFlags {
     pub fn workshop(
         &self,
         flags: &SpaceFlags,
-        facts: &PoolFacts,
-        node: Size,
+        facts: &ObservedPool,
+        node: Dimensions,
         zone: &TimeZone,
         notes: &mut Vec<String>,
     ) -> Result<Option<Workshop>, SizeError> {
         let Some(spaces) = self.burst else { return Ok(None) };
         // The pod that the cluster would make already has what the flags give.
-        let assumed = || overridden(Size::GUIDE, [flags.cpu, flags.memory, self.gpu], self.resources);
+        let assumed = || overridden(Dimensions::GUIDE, [flags.cpu, flags.memory, self.gpu], self.resources);
         let space = facts.space.unwrap_or_else(assumed);
         if facts.space.is_none() && flags.cpu.is_none() {
             notes.push(format!("Each Space is assumed to ask for {space}: give --template, or --cpu and --memory."));

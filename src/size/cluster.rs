@@ -6,7 +6,7 @@ use canary_core::pool::next_node::vcpus;
 use canary_core::pool::plan::{Plan, PoolName};
 use canary_core::pool::pools::is_one_a_node;
 use canary_core::seen::Seen;
-use canary_core::sizing::Size;
+use canary_core::sizing::Dimensions;
 use canary_core::sizing::model::Count;
 use canary_core::survey::node_pool::Headroom;
 use canary_core::survey::{ProbedSpace, Survey};
@@ -17,27 +17,27 @@ use super::flags::MOST_PLACEHOLDERS;
 
 /// All is `None` or empty for what the cluster does not show.
 #[derive(Debug, Default)]
-pub struct PoolFacts {
+pub struct ObservedPool {
     pub deployment: Option<Deployment>,
     pub count: Option<Count>,
     /// `pool apply` has set that count, by a plan that the config does not name.
     pub has_unknown_plan: bool,
-    pub node: Option<Size>,
+    pub node: Option<Dimensions>,
     /// For when there is no node to look at.
-    pub guessed_node: Option<Size>,
+    pub guessed_node: Option<Dimensions>,
     pub instance_type: Option<String>,
     pub zones: Vec<String>,
     pub node_pool: Option<NodePool>,
     pub max_nodes: Option<usize>,
     /// The nodes of the cluster's other pools.
-    pub other_nodes: Vec<Size>,
+    pub other_nodes: Vec<Dimensions>,
     /// The pod that the settings' Space gets.
-    pub space: Option<Size>,
+    pub space: Option<Dimensions>,
     /// How many more of those its team's quota admits.
     pub quota: Option<Seen<usize>>,
 }
 
-impl PoolFacts {
+impl ObservedPool {
     pub fn of(survey: &Survey, wanted: Option<&PoolName>) -> Result<Self, SizeError> {
         let pools = survey.deployments.as_deref().unwrap_or_default();
         let names = || text::listed(pools.iter().map(|pool| text::clean(&PoolName::of(pool).to_string())));
@@ -76,7 +76,7 @@ impl PoolFacts {
             }),
             deployment: deployment.cloned(),
             node: smallest.map(|node| room(survey, node)),
-            guessed_node: named_type.and_then(|name| Size::of_instance_type(name)),
+            guessed_node: named_type.and_then(|name| Dimensions::of_instance_type(name)),
             instance_type: seen_type.or(named_type.map(String::as_str)).map(Into::into),
             zones: nodes.iter().filter_map(|node| node.metadata.label(ZONE)).map(Into::into).collect(),
             max_nodes: node_pools
@@ -87,7 +87,11 @@ impl PoolFacts {
             node_pool: node_pool.cloned(),
             quota: survey.subjects.first().map(|subject| quota(survey, subject)),
             other_nodes: others.filter_map(room_of).collect(),
-            space: survey.subjects.first().and_then(|subject| subject.need().ok()).map(|need| Size::of_pod(&need)),
+            space: survey
+                .subjects
+                .first()
+                .and_then(|subject| subject.need().ok())
+                .map(|need| Dimensions::of_pod(&need)),
         })
     }
 
@@ -96,8 +100,8 @@ impl PoolFacts {
         Self { count: plan.map(|plan| Count::Planned(Box::new(plan.clone()))), ..Self::default() }
     }
 
-    pub fn placeholder(&self) -> Option<Size> {
-        self.deployment.as_ref().map(|deployment| Size::of_pod(&deployment.spec.template.spec.requests()))
+    pub fn placeholder(&self) -> Option<Dimensions> {
+        self.deployment.as_ref().map(|deployment| Dimensions::of_pod(&deployment.spec.template.spec.requests()))
     }
 
     pub fn is_one_a_node(&self) -> bool {
@@ -129,9 +133,11 @@ fn is_of(node: &Node, pool: &NodePool) -> bool {
     node.metadata.label(NODE_POOL) == Some(&pool.metadata.name)
 }
 
-fn room(survey: &Survey, node: &Node) -> Size {
+fn room(survey: &Survey, node: &Node) -> Dimensions {
     let load = survey.loads.as_ref().ok().and_then(|loads| loads.get(&node.metadata.name));
-    Size::of_node(&node.status.allocatable.clone().minus(&load.map(|load| load.daemons.clone()).unwrap_or_default()))
+    Dimensions::of_node(
+        &node.status.allocatable.clone().minus(&load.map(|load| load.daemons.clone()).unwrap_or_default()),
+    )
 }
 
 fn max_nodes(survey: &Survey, pool: &NodePool) -> Option<usize> {
@@ -165,7 +171,7 @@ fn count(survey: &Survey, deployment: &Deployment, like: Option<&Node>) -> Count
         .iter()
         .flatten()
         .filter(|node| scaler.autoscaler.counts(&node.metadata.labels) && !is_sibling(node));
-    let one_more = |size: &autoscaler::Size| Some(size.with_node_of(like.status.allocatable.get("cpu").millis));
+    let one_more = |size: &autoscaler::ClusterSize| Some(size.with_node_of(like.status.allocatable.get("cpu").millis));
     let sizes = std::iter::successors(Some(linear.size(elsewhere)), one_more).take(MOST_PLACEHOLDERS);
     Count::Proportional { first, by_nodes: sizes.map(|size| linear.replicas(size).min(MOST_PLACEHOLDERS)).collect() }
 }

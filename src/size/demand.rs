@@ -5,14 +5,14 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use canary_core::record::demand::{Assembler, Session};
-use canary_core::sizing::history::Request;
+use canary_core::sizing::history::SpaceRequest;
 use canary_core::sizing::limits::{MOST_SESSIONS, PastLimit};
-use canary_core::sizing::{History, Size, limits};
+use canary_core::sizing::{DemandHistory, Dimensions, limits};
 use canary_core::text;
 use jiff::tz::TimeZone;
 
 use super::SizeError;
-use super::csv::{self, DateOrder, TableError, Terms};
+use super::csv::{self, CsvSettings, DateOrder, TableError};
 use super::input::Input;
 use crate::config::values;
 use crate::store;
@@ -48,8 +48,8 @@ impl DemandFlags {
 /// All that was read, before the size of a node is known.
 #[derive(Default)]
 pub struct ReadDemand {
-    logs: History,
-    tables: Vec<(PathBuf, Vec<(Request, u64)>)>,
+    logs: DemandHistory,
+    tables: Vec<(PathBuf, Vec<(SpaceRequest, u64)>)>,
     pub notes: Vec<String>,
 }
 
@@ -86,7 +86,7 @@ impl ReadDemand {
         }
         let (most_sessions, mut text) = (self.room(), input.text.take(LARGEST_TABLE + 2));
         let table =
-            csv::parse(&mut text, Terms { zone, order: flags.dates, zones: &mut self.logs.zones, most_sessions });
+            csv::parse(&mut text, CsvSettings { zone, order: flags.dates, zones: &mut self.logs.zones, most_sessions });
         // A pipe has no length to ask for.
         if text.limit() == 0 {
             return Err(SizeError::TableTooLarge(path.into()));
@@ -122,16 +122,16 @@ impl ReadDemand {
         Ok(())
     }
 
-    pub fn sizes(&self) -> impl Iterator<Item = Size> {
+    pub fn sizes(&self) -> impl Iterator<Item = Dimensions> {
         let rows = self.tables.iter().flat_map(|(_, rows)| rows).map(|(request, _)| request);
         self.logs.requests.iter().chain(rows).map(|request| request.size)
     }
 
     /// Keeps the sessions for a pool of such nodes. `others` are the nodes of the cluster's other pools.
-    pub fn for_pool(self, node: Size, others: &[Size]) -> Result<(History, Vec<String>), SizeError> {
+    pub fn for_pool(self, node: Dimensions, others: &[Dimensions]) -> Result<(DemandHistory, Vec<String>), SizeError> {
         let Self { logs: mut history, tables, mut notes } = self;
         let (mut left_out, mut lacking) = (0, BTreeSet::new());
-        let mut keep = |request: &mut Request| {
+        let mut keep = |request: &mut SpaceRequest| {
             let is_ours =
                 request.size.for_node(node).fits_in(node) && !suits_another_better(request.size, node, others);
             request.size = request.size.for_node(node);
@@ -142,8 +142,9 @@ impl ReadDemand {
         };
         history.requests.retain_mut(&mut keep);
         for (path, rows) in tables {
-            let fits_nowhere =
-                |size: Size| !size.for_node(node).fits_in(node) && others.iter().all(|&other| !size.fits_in(other));
+            let fits_nowhere = |size: Dimensions| {
+                !size.for_node(node).fits_in(node) && others.iter().all(|&other| !size.fits_in(other))
+            };
             let mut too_large = rows.iter().filter(|(request, _)| fits_nowhere(request.size));
             if let Some(&(request, row)) = too_large.next() {
                 return Err(SizeError::Table {
@@ -151,7 +152,7 @@ impl ReadDemand {
                     error: too_large_a_row(row, request.size, node, too_large.count()),
                 });
             }
-            let mut requests: Vec<Request> = rows.into_iter().map(|(request, _)| request).collect();
+            let mut requests: Vec<SpaceRequest> = rows.into_iter().map(|(request, _)| request).collect();
             requests.retain_mut(&mut keep);
             history.add_table(requests);
         }
@@ -174,12 +175,12 @@ fn open(path: &Path) -> Result<Input, SizeError> {
 }
 
 /// A session is taken to run on the smallest kind of node that holds it, and on no accelerator that it does not need.
-fn suits_another_better(session: Size, node: Size, others: &[Size]) -> bool {
-    let rank = |node: Size| (node.accelerators(), node.millicpus / 1_000);
+fn suits_another_better(session: Dimensions, node: Dimensions, others: &[Dimensions]) -> bool {
+    let rank = |node: Dimensions| (node.accelerators(), node.millicpus / 1_000);
     others.iter().any(|&other| session.fits_in(other) && rank(other) < rank(node))
 }
 
-fn too_large_a_row(row: u64, size: Size, node: Size, more: usize) -> TableError {
+fn too_large_a_row(row: u64, size: Dimensions, node: Dimensions, more: usize) -> TableError {
     let more = if more > 0 { format!(", and so do {}", text::count(more, "more row")) } else { String::new() };
     let problem = format!(
         "it asks for {size}, which is larger than a node of {node}{more}. Check --node-cpu, --node-memory, \

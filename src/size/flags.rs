@@ -29,7 +29,7 @@ pub struct ModelFlags {
     /// A node's other resources, such as nvidia.com/mig-1g.5gb=56,aws.amazon.com/neuron=16
     #[arg(long, value_name = "NAME=N,...")]
     pub node_resources: Option<Extended>,
-    /// A placeholder's CPUs. With any of these four, its size is not searched
+    /// A placeholder's CPUs. Give any --placeholder flag to fix its size instead of searching for one
     #[arg(long, value_name = "QUANTITY", value_parser = amount)]
     pub placeholder_cpu: Option<Quantity>,
     /// A placeholder's memory
@@ -41,22 +41,22 @@ pub struct ModelFlags {
     /// A placeholder's other resources
     #[arg(long, value_name = "NAME=N,...")]
     pub placeholder_resources: Option<Extended>,
-    /// From a pod's first wait for a node until that node is Ready
+    /// How long a new node takes to become Ready
     #[arg(long, value_name = "DURATION", value_parser = values::wait)]
     pub launch: Option<Duration>,
-    /// The image's pull on a new node
+    /// How long a new node takes to pull the image
     #[arg(long, value_name = "DURATION", value_parser = values::wait)]
     pub pull: Option<Duration>,
-    /// A start on a node that has room and the image
+    /// How long a start takes on a node that has room and the image
     #[arg(long, value_name = "DURATION", value_parser = values::wait)]
     pub warm_start: Option<Duration>,
-    /// A start that evicts a placeholder
+    /// How long a start takes if it evicts a placeholder
     #[arg(long, value_name = "DURATION", value_parser = values::wait)]
     pub preempt_start: Option<Duration>,
-    /// How long a node stays empty
+    /// How long Karpenter leaves an empty node before it removes it
     #[arg(long, value_name = "DURATION", value_parser = values::wait)]
     pub consolidate_after: Option<Duration>,
-    /// How long it then takes to go
+    /// How long a node takes to terminate
     #[arg(long, value_name = "DURATION", value_parser = values::wait)]
     pub terminate: Option<Duration>,
     /// The most nodes that the NodePool allows

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use canary_core::pool::plan::{Plan, PoolName};
-use canary_core::sizing::answer::Candidate;
-use canary_core::sizing::{Answer, Size};
+use canary_core::sizing::answer::CandidatePool;
+use canary_core::sizing::{Dimensions, SizingAnswer};
 use canary_core::text;
 use jiff::tz::TimeZone;
 
@@ -77,7 +77,7 @@ pub fn check_is_ours(
 }
 
 /// The workshops and holidays of the `earlier` plan stay.
-pub fn plan_for(answer: &Answer, chosen: &Candidate, pool: Option<PoolName>, earlier: Option<Plan>) -> Plan {
+pub fn plan_for(answer: &SizingAnswer, chosen: &CandidatePool, pool: Option<PoolName>, earlier: Option<Plan>) -> Plan {
     let fixed = || Plan::fixed(answer.time_zone.clone(), chosen.pool.peak());
     let mut plan = chosen.pool.plan().cloned().unwrap_or_else(fixed);
     if let Some(earlier) = earlier {
@@ -109,7 +109,7 @@ pub fn lost_comments(path: &Path, text: &str) -> Vec<String> {
 }
 
 /// Never one that `pool` would refuse.
-pub fn text(to: &Destination, plan: &Plan, placeholder: Option<Size>) -> Result<String, SizeError> {
+pub fn text(to: &Destination, plan: &Plan, placeholder: Option<Dimensions>) -> Result<String, SizeError> {
     let size = placeholder.map_or(String::new(), |size| format!(", for placeholders of {size}"));
     let text = format!("# {HEADING}{size}.\n{}", plan.to_toml());
     Plan::parse(&text).map_err(|mistake| SizeError::BadPlan {

@@ -5,21 +5,21 @@ use std::time::Duration;
 
 use canary_core::objects::{Extended, Quantity};
 use canary_core::pool::plan::Plan;
-use canary_core::sizing::measured::{Measured, Step};
+use canary_core::sizing::measured::{MeasuredTimes, StartStep};
 use canary_core::sizing::model::{Count, Times};
 use canary_core::sizing::time::{self, Ms, Stretch};
-use canary_core::sizing::{Model, Pool, Size};
+use canary_core::sizing::{Dimensions, Model, Pool};
 use canary_core::text;
 use serde::Serialize;
 
-use super::cluster::PoolFacts;
+use super::cluster::ObservedPool;
 use super::flags::{CountOrPlan, MOST_PLACEHOLDERS, ModelFlags};
 use super::{SizeError, times};
 use crate::config::{self, Config};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase", tag = "source")]
-pub enum Source {
+pub enum PartSource {
     Flag,
     Cluster,
     Config,
@@ -27,7 +27,7 @@ pub enum Source {
     Assumed,
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for PartSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Flag => f.write_str("given"),
@@ -46,46 +46,50 @@ pub struct Part {
     pub name: &'static str,
     pub value: String,
     #[serde(flatten)]
-    pub source: Source,
+    pub source: PartSource,
 }
 
 pub struct Setup<'a> {
     flags: &'a ModelFlags,
-    facts: &'a PoolFacts,
+    facts: &'a ObservedPool,
     config: &'a Config,
     pub parts: Vec<Part>,
 }
 
 impl<'a> Setup<'a> {
-    pub fn new(flags: &'a ModelFlags, facts: &'a PoolFacts, config: &'a Config) -> Self {
+    pub fn new(flags: &'a ModelFlags, facts: &'a ObservedPool, config: &'a Config) -> Self {
         Self { flags, facts, config, parts: Vec::new() }
     }
 
     /// Its memory is zero if nothing says how much there is.
-    pub fn node(&mut self) -> Result<Size, SizeError> {
+    pub fn node(&mut self) -> Result<Dimensions, SizeError> {
         let given = [self.flags.node_cpu, self.flags.node_memory, self.flags.node_gpu];
-        let only_given = given[0].map(|_| Size::of_node(&Default::default()));
+        let only_given = given[0].map(|_| Dimensions::of_node(&Default::default()));
         let base = self.facts.node.or(self.facts.guessed_node).or(only_given).ok_or(SizeError::NoNodeSize)?;
         let node = overridden(base, given, self.flags.node_resources);
         let source = match self.facts.node {
-            _ if given.iter().any(Option::is_some) || self.flags.node_resources.is_some() => Source::Flag,
-            Some(_) => Source::Cluster,
-            None => Source::Assumed,
+            _ if given.iter().any(Option::is_some) || self.flags.node_resources.is_some() => PartSource::Flag,
+            Some(_) => PartSource::Cluster,
+            None => PartSource::Assumed,
         };
         // Its disk and its huge pages seldom matter.
-        let shown = Size { extended: node.extended.filter(|name| name.contains('/')), ..node };
+        let shown = Dimensions { extended: node.extended.filter(|name| name.contains('/')), ..node };
         self.show("node", format!("{shown}{}", if node.bytes == 0 { ", and any memory" } else { "" }), source);
         Ok(node)
     }
 
     /// Today's size with what the flags change, or else the one that is `planned` for, or else the guide's.
-    pub fn placeholder(&mut self, node: Size, planned: Option<Size>) -> Result<Size, SizeError> {
+    pub fn placeholder(&mut self, node: Dimensions, planned: Option<Dimensions>) -> Result<Dimensions, SizeError> {
         let given = [self.flags.placeholder_cpu, self.flags.placeholder_memory, self.flags.placeholder_gpu];
         let (base, source) = match self.facts.placeholder() {
-            Some(today) if !self.flags.sizes_the_placeholder() => (today, Source::Cluster),
-            Some(today) => (today, Source::Flag),
-            None if self.flags.sizes_the_placeholder() => (Size { pods: 1, ..Size::default() }, Source::Flag),
-            None => planned.map_or((Size::GUIDE.within(node), Source::Assumed), |size| (size, Source::Flag)),
+            Some(today) if !self.flags.sizes_the_placeholder() => (today, PartSource::Cluster),
+            Some(today) => (today, PartSource::Flag),
+            None if self.flags.sizes_the_placeholder() => {
+                (Dimensions { pods: 1, ..Dimensions::default() }, PartSource::Flag)
+            }
+            None => {
+                planned.map_or((Dimensions::GUIDE.within(node), PartSource::Assumed), |size| (size, PartSource::Flag))
+            }
         };
         let size = overridden(base, given, self.flags.placeholder_resources);
         let size = fitted(size, node, "a placeholder", "the --placeholder-* flags")?;
@@ -94,28 +98,28 @@ impl<'a> Setup<'a> {
     }
 
     /// `during` is when the disruption budgets matter.
-    pub fn model(&mut self, node: Size, zones: u8, during: &Stretch) -> Model {
+    pub fn model(&mut self, node: Dimensions, zones: u8, during: &Stretch) -> Model {
         let (flags, facts, guide) = (self.flags, self.facts, Model::new(node));
         let measured = times::measured(self.config, facts.instance_type.as_deref(), node.accelerators() > 0);
         let mut step = |name, flag, step, assumed| self.time(name, flag, step, &measured, assumed);
         let times = Times {
-            warm_start: step("warm-start", flags.warm_start, Some(Step::WarmStart), guide.times.warm_start),
+            warm_start: step("warm-start", flags.warm_start, Some(StartStep::WarmStart), guide.times.warm_start),
             preempt_start: step(
                 "preempt-start",
                 flags.preempt_start,
-                Some(Step::PreemptStart),
+                Some(StartStep::PreemptStart),
                 guide.times.preempt_start,
             ),
-            launch: step("launch", flags.launch, Some(Step::Launch), guide.times.launch),
-            pull: step("pull", flags.pull, Some(Step::Pull), guide.times.pull),
+            launch: step("launch", flags.launch, Some(StartStep::Launch), guide.times.launch),
+            pull: step("pull", flags.pull, Some(StartStep::Pull), guide.times.pull),
             terminate: step("terminate", flags.terminate, None, guide.times.terminate),
         };
         let (consolidate_after, source) = match (flags.consolidate_after, &facts.node_pool) {
-            (Some(given), _) => (Some(time::ms(given)), Source::Flag),
+            (Some(given), _) => (Some(time::ms(given)), PartSource::Flag),
             (None, Some(pool)) => {
-                (canary_core::survey::node_pool::consolidate_after(pool).map(time::ms), Source::Cluster)
+                (canary_core::survey::node_pool::consolidate_after(pool).map(time::ms), PartSource::Cluster)
             }
-            (None, None) => (guide.consolidate_after, Source::Assumed),
+            (None, None) => (guide.consolidate_after, PartSource::Assumed),
         };
         self.show("consolidate-after", consolidate_after.map_or("never".into(), spelt), source);
 
@@ -124,7 +128,7 @@ impl<'a> Setup<'a> {
             self.show(
                 "max-nodes",
                 most.to_string(),
-                if flags.max_nodes.is_some() { Source::Flag } else { Source::Cluster },
+                if flags.max_nodes.is_some() { PartSource::Flag } else { PartSource::Cluster },
             );
         }
         Model {
@@ -143,14 +147,14 @@ impl<'a> Setup<'a> {
         &mut self,
         name: &'static str,
         flag: Option<Duration>,
-        step: Option<Step>,
-        measured: &Measured,
+        step: Option<StartStep>,
+        measured: &MeasuredTimes,
         assumed: Ms,
     ) -> Ms {
         let (length, source) = match (flag, step.and_then(|step| measured.median(step))) {
-            (Some(given), _) => (time::ms(given), Source::Flag),
-            (None, Some((median, starts))) => (median, Source::Measured { starts }),
-            (None, None) => (assumed, Source::Assumed),
+            (Some(given), _) => (time::ms(given), PartSource::Flag),
+            (None, Some((median, starts))) => (median, PartSource::Measured { starts }),
+            (None, None) => (assumed, PartSource::Assumed),
         };
         self.show(name, spelt(length), source);
         length
@@ -169,7 +173,7 @@ impl<'a> Setup<'a> {
             self.show(
                 "disruption-budget",
                 format!("keeps empty nodes {} of the time", text::percent(share, 0)),
-                Source::Cluster,
+                PartSource::Cluster,
             );
         }
         held
@@ -181,14 +185,14 @@ impl<'a> Setup<'a> {
             Some(instance_type) => prices.get(instance_type),
             None => prices.values().next().filter(|_| prices.len() == 1),
         };
-        let given = self.flags.node_price.map(|price| (price, Source::Flag));
-        let (price, source) = given.or(configured.map(|&price| (price, Source::Config)))?;
+        let given = self.flags.node_price.map(|price| (price, PartSource::Flag));
+        let (price, source) = given.or(configured.map(|&price| (price, PartSource::Config)))?;
         self.show("node-price", format!("{price} an hour"), source);
         Some(price)
     }
 
     /// Today's placeholders keep their size, whatever size the flags try. `placeholder` is for when it is not known.
-    pub fn current(&self, given: Option<Count>, placeholder: Size, node: Size) -> Option<Pool> {
+    pub fn current(&self, given: Option<Count>, placeholder: Dimensions, node: Dimensions) -> Option<Pool> {
         let placeholder = self.facts.placeholder().map_or(placeholder, |today| today.within(node));
         given.or_else(|| self.facts.count.clone()).map(|count| Pool { placeholder, count })
     }
@@ -198,7 +202,7 @@ impl<'a> Setup<'a> {
         self.facts.count.as_ref().map_or_else(|| self.flags.configured_plan(self.config), Count::plan)
     }
 
-    fn show(&mut self, name: &'static str, value: String, source: Source) {
+    fn show(&mut self, name: &'static str, value: String, source: PartSource) {
         self.parts.push(Part { name, value, source });
     }
 }
@@ -211,9 +215,13 @@ pub fn count_of(given: &CountOrPlan) -> Result<Count, SizeError> {
 }
 
 /// With the CPUs, memory, GPUs and other resources that are given.
-pub fn overridden(base: Size, [cpu, memory, gpus]: [Option<Quantity>; 3], others: Option<Extended>) -> Size {
-    let given = Size::pod(cpu.unwrap_or_default(), memory.unwrap_or_default(), gpus.unwrap_or_default());
-    Size {
+pub fn overridden(
+    base: Dimensions,
+    [cpu, memory, gpus]: [Option<Quantity>; 3],
+    others: Option<Extended>,
+) -> Dimensions {
+    let given = Dimensions::pod(cpu.unwrap_or_default(), memory.unwrap_or_default(), gpus.unwrap_or_default());
+    Dimensions {
         millicpus: cpu.map_or(base.millicpus, |_| given.millicpus),
         bytes: memory.map_or(base.bytes, |_| given.bytes),
         milligpus: gpus.map_or(base.milligpus, |_| given.milligpus),
@@ -223,7 +231,12 @@ pub fn overridden(base: Size, [cpu, memory, gpus]: [Option<Quantity>; 3], others
 }
 
 /// The pod as the model has it, which is without memory if the node's is not known.
-pub fn fitted(pod: Size, node: Size, what: &'static str, flags: &'static str) -> Result<Size, SizeError> {
+pub fn fitted(
+    pod: Dimensions,
+    node: Dimensions,
+    what: &'static str,
+    flags: &'static str,
+) -> Result<Dimensions, SizeError> {
     let modelled = pod.for_node(node);
     let refusal = || SizeError::DoesNotFit { what, size: pod.to_string(), node: node.to_string(), flags };
     Some(modelled).filter(|pod| pod.fits_in(node)).ok_or_else(refusal)

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
-use canary_core::record::demand::{Assembler, Compactor, Entry, LineError, OPENING, Remains, Span};
+use canary_core::record::demand::{Assembler, Compactor, DemandEntry, LineError, OPENING, OpenSessions, Span};
 use canary_core::text;
 use jiff::Timestamp;
 
@@ -35,12 +35,12 @@ pub fn is_log(first_bytes: &[u8]) -> bool {
 pub fn read_entries(
     path: &Path,
     input: impl io::Read,
-    mut take_entry: impl FnMut(Entry) -> io::Result<()>,
+    mut take_entry: impl FnMut(DemandEntry) -> io::Result<()>,
 ) -> Result<(), DemandReadError> {
     let (mut lines, mut damaged, mut first_damaged, mut first_newer) = (0, 0, None, None);
     let take = |line: &[u8]| {
         lines += 1;
-        match Entry::from_line(line) {
+        match DemandEntry::from_line(line) {
             Ok(entry) => take_entry(entry)?,
             Err(LineError::Damaged) => {
                 damaged += 1;
@@ -71,7 +71,7 @@ pub fn watched(journal: &Path) -> io::Result<Vec<Span>> {
     };
     let mut assembler = Assembler::default();
     each_line(file, |line| {
-        if let Some(Ok(entry)) = memchr::memmem::find(line, b"\"watched\"").map(|_| Entry::from_line(line)) {
+        if let Some(Ok(entry)) = memchr::memmem::find(line, b"\"watched\"").map(|_| DemandEntry::from_line(line)) {
             assembler.take(entry);
         }
         Ok(())
@@ -87,20 +87,20 @@ pub struct DemandLog {
 
 impl DemandLog {
     /// The log, and what the last watcher left in it. A full disk is no error yet: it may have room later.
-    pub fn open(journal: &Path, now: Timestamp) -> Result<(Self, Remains), StoreError> {
+    pub fn open(journal: &Path, now: Timestamp) -> Result<(Self, OpenSessions), StoreError> {
         let log = Self { journal: journal.into(), file: LineFile::new(&Log::Demand.own_path(journal), None) };
         let remains = match log.rewrite(now) {
             Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
                 let old = File::open(path_beside(journal));
-                old.map_or_else(|_| Ok(Remains::default()), |old| copy_current(old, &mut io::sink(), now))
+                old.map_or_else(|_| Ok(OpenSessions::default()), |old| copy_current(old, &mut io::sink(), now))
             }
             other => other,
         };
         Ok((log.clone(), remains.map_err(|source| log.error(source))?))
     }
 
-    pub fn append(&self, entries: &[Entry]) -> Result<(), StoreError> {
-        let lines: Vec<String> = entries.iter().map(Entry::to_line).collect();
+    pub fn append(&self, entries: &[DemandEntry]) -> Result<(), StoreError> {
+        let lines: Vec<String> = entries.iter().map(DemandEntry::to_line).collect();
         let appended = Log::Demand.take_over(&self.journal).and_then(|()| self.file.append(&lines.join("\n")));
         appended.map_err(|source| self.error(source))
     }
@@ -110,7 +110,7 @@ impl DemandLog {
         self.rewrite(now).map(drop).map_err(|source| self.error(source))
     }
 
-    fn rewrite(&self, now: Timestamp) -> io::Result<Remains> {
+    fn rewrite(&self, now: Timestamp) -> io::Result<OpenSessions> {
         Log::Demand.take_over(&self.journal)?;
         LineFile::open(self.file.path(), None)?.rewrite(|old, new| copy_current(old, new, now))
     }
@@ -121,11 +121,11 @@ impl DemandLog {
 }
 
 /// A later release's lines stay.
-fn copy_current(old: impl Read, new: &mut dyn Write, now: Timestamp) -> io::Result<Remains> {
+fn copy_current(old: impl Read, new: &mut dyn Write, now: Timestamp) -> io::Result<OpenSessions> {
     let mut compactor = Compactor::new(now);
     each_line(old, |line| {
-        let keeps =
-            Entry::from_line(line).map_or_else(|error| error != LineError::Damaged, |entry| compactor.keeps(entry));
+        let keeps = DemandEntry::from_line(line)
+            .map_or_else(|error| error != LineError::Damaged, |entry| compactor.keeps(entry));
         if keeps { new.write_all(&[line.trim_ascii_end(), b"\n"].concat()) } else { Ok(()) }
     })?;
     let remains = compactor.finish();

@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 use super::config_map::OUTBOX;
 use super::whole_file;
 use crate::cluster::{Api, ApiError};
-use crate::metrics::samples::Entry;
+use crate::metrics::samples::OutboxEntry;
 
 /// Until when one process is sending the ConfigMap's entries, so that no other sends them too.
 const SENDING_UNTIL: &str = "spaces-canary/sending-until";
@@ -38,7 +38,7 @@ pub struct Claim {
 }
 
 /// Sorts by time, and is valid as a file name and as a ConfigMap key.
-pub fn key_for(entry: &Entry) -> String {
+pub fn key_for(entry: &OutboxEntry) -> String {
     format!("{}-{:016x}.json", entry.at.strftime("%Y%m%dT%H%M%SZ"), fastrand::u64(..))
 }
 
@@ -51,7 +51,7 @@ impl Outbox {
         }
     }
 
-    pub async fn put(&self, key: &str, entry: &Entry) -> Result<(), OutboxError> {
+    pub async fn put(&self, key: &str, entry: &OutboxEntry) -> Result<(), OutboxError> {
         let text = json!(entry).to_string();
         match self {
             Self::Folder(folder) => {
@@ -172,12 +172,12 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let folder = scratch.path().join("outbox");
         let outbox = Outbox::Folder(folder.clone());
-        let entry = Entry::new("lab", None, Timestamp::UNIX_EPOCH);
+        let entry = OutboxEntry::new("lab", None, Timestamp::UNIX_EPOCH);
         let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(1).build().unwrap();
         runtime.block_on(async {
             on_another_thread(&folder, outbox.put("a.json", &entry)).await;
             let claim = on_another_thread(&folder.join(".lock"), outbox.claim(Duration::ZERO)).await.unwrap();
-            assert_eq!(serde_json::from_str::<Entry>(&claim.entries["a.json"]).unwrap(), entry);
+            assert_eq!(serde_json::from_str::<OutboxEntry>(&claim.entries["a.json"]).unwrap(), entry);
             assert!(outbox.claim(Duration::ZERO).await.unwrap().is_none(), "one sender at a time");
             on_another_thread(&folder.join("a.json"), outbox.settle(claim, &["a.json".into()])).await;
             assert_eq!(outbox.claim(Duration::ZERO).await.unwrap().unwrap().entries, BTreeMap::new());

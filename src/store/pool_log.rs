@@ -17,7 +17,7 @@ const FORMAT: u32 = 1;
 const MAX_SIZE: u64 = 16 << 20;
 
 #[derive(Deserialize, Serialize)]
-struct Line {
+struct PoolLogLine {
     format: u32,
     #[serde(flatten)]
     reading: PoolReading,
@@ -32,7 +32,7 @@ pub fn append(journal: &Path, reading: PoolReading) -> Result<(), StoreError> {
     if !is_plain_file(journal) {
         return Ok(());
     }
-    let line = serde_json::json!(Line { format: FORMAT, reading });
+    let line = serde_json::json!(PoolLogLine { format: FORMAT, reading });
     let path = Log::Pool.own_path(journal);
     let log = Log::Pool.take_over(journal).and_then(|()| LineFile::open(&path, Some(MAX_SIZE)));
     log.and_then(|log| log.append(&line.to_string())).map_err(|source| StoreError::PoolLog { path, source })
@@ -45,7 +45,7 @@ pub fn read(path: &Path, mut take: impl FnMut(PoolReading)) -> io::Result<()> {
         file => file?,
     };
     lines::each(file, |line| {
-        if let Ok(Line { format: FORMAT, reading }) = serde_json::from_slice(line) {
+        if let Ok(PoolLogLine { format: FORMAT, reading }) = serde_json::from_slice(line) {
             take(reading);
         }
         Ok(())

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::StoreError;
 use super::outbox::{self, Outbox};
 use crate::metrics::cloudwatch::{self, ENTRIES_PER_REQUEST, PutError};
-use crate::metrics::samples::{Entry, Metric};
+use crate::metrics::samples::{Metric, OutboxEntry};
 
 /// CloudWatch takes nothing older than two weeks. An hour less allows for clocks that differ.
 const MAX_AGE: SignedDuration = SignedDuration::from_hours(14 * 24 - 1);
@@ -33,7 +33,7 @@ pub struct Publisher {
 /// What to do with the stored entries.
 #[derive(Debug, Default)]
 struct Triage {
-    send: Vec<(String, Entry)>,
+    send: Vec<(String, OutboxEntry)>,
     /// Too old, unreadable or beyond the bound.
     drop: Vec<String>,
 }
@@ -42,9 +42,9 @@ fn triage<'a>(stored: impl IntoIterator<Item = (&'a String, &'a String)>, now: T
     let mut triage = Triage::default();
     for (key, text) in stored {
         let format = serde_json::from_str::<serde_json::Value>(text).ok().and_then(|entry| entry["format"].as_u64());
-        match serde_json::from_str::<Entry>(text) {
+        match serde_json::from_str::<OutboxEntry>(text) {
             // A later release wrote it, and can send it.
-            _ if format.is_some_and(|format| format > u64::from(Entry::FORMAT)) => {}
+            _ if format.is_some_and(|format| format > u64::from(OutboxEntry::FORMAT)) => {}
             Ok(entry) if now.duration_since(entry.at) < MAX_AGE => triage.send.push((key.clone(), entry)),
             _ => triage.drop.push(key.clone()),
         }
@@ -66,7 +66,7 @@ impl Publisher {
         }
     }
 
-    pub async fn save(&self, entry: Entry) {
+    pub async fn save(&self, entry: OutboxEntry) {
         let key = outbox::key_for(&entry);
         if let Err(error) = self.outbox.put(&key, &entry).await {
             tracing::warn!("{error}. The samples are held in memory until they are sent");
@@ -76,7 +76,7 @@ impl Publisher {
     }
 
     /// For what is worthless later, such as a heartbeat.
-    pub async fn send_now(&self, entry: &Entry) -> Result<(), StoreError> {
+    pub async fn send_now(&self, entry: &OutboxEntry) -> Result<(), StoreError> {
         cloudwatch::put(&self.client, &[entry]).await.map_err(StoreError::Send)
     }
 
@@ -111,7 +111,8 @@ impl Publisher {
                 "dropped outbox entries that are too old, invalid or beyond its bound"
             );
             self.save(
-                Entry::new(&self.cluster, None, Timestamp::now()).with(Metric::OutboxDropped, dropped.len() as f64),
+                OutboxEntry::new(&self.cluster, None, Timestamp::now())
+                    .with(Metric::OutboxDropped, dropped.len() as f64),
             )
             .await;
         }
@@ -153,7 +154,7 @@ impl Publisher {
     /// One bad value fails a whole request, so a refused batch is sent again entry by entry.
     async fn send(
         &self,
-        batch: &[(String, Entry)],
+        batch: &[(String, OutboxEntry)],
         done: &mut Vec<String>,
         dropped: &mut Vec<String>,
     ) -> Result<(), PutError> {
@@ -189,7 +190,7 @@ mod tests {
     #[test]
     fn format_1_opens_whole_until_it_is_too_old_for_cloudwatch() {
         let text = std::fs::read_to_string(fixture("formats/outbox-1.json")).unwrap();
-        let entry: Entry = serde_json::from_str(&text).unwrap();
+        let entry: OutboxEntry = serde_json::from_str(&text).unwrap();
         assert_eq!(serde_json::json!(entry), serde_json::from_str::<serde_json::Value>(&text).unwrap());
 
         let stored = BTreeMap::from([

@@ -20,7 +20,7 @@ use crate::cluster::Api;
 use crate::config::Config;
 use crate::follow::Followed;
 use crate::metrics::pace::Paces;
-use crate::metrics::samples::Entry;
+use crate::metrics::samples::OutboxEntry;
 use crate::metrics::{cloudwatch, teams};
 
 pub struct Sink {
@@ -71,10 +71,10 @@ impl Sink {
     /// What an alarm and whoever it pages need: the samples in the outbox, and the evidence.
     ///
     /// It comes before [`Self::keep`], so that whatever is in the journal is sure to be published.
-    pub async fn announce(&self, result: &StartResult, entry: impl FnOnce(&str) -> Entry) {
+    pub async fn announce(&self, result: &StartResult, entry: impl FnOnce(&str) -> OutboxEntry) {
         let of_team = || self.teams.lock().unwrap_or_else(PoisonError::into_inner).record(result);
         let team = (result.origin == Origin::User).then(of_team);
-        self.save_entry(|cluster| Entry { team, ..entry(cluster) }).await;
+        self.save_entry(|cluster| OutboxEntry { team, ..entry(cluster) }).await;
         if let Some((api, namespace)) = &self.evidence
             && (result.origin == Origin::Probe || evidence::belongs_in_cluster(result))
             && let Err(error) = evidence::keep(api, namespace, result).await
@@ -113,7 +113,7 @@ impl Sink {
         spawn_blocking(move || journal.catch_up()).await?.map_err(StoreError::Append)
     }
 
-    pub async fn save_entry(&self, entry: impl FnOnce(&str) -> Entry) {
+    pub async fn save_entry(&self, entry: impl FnOnce(&str) -> OutboxEntry) {
         if let Some(publisher) = &self.publisher {
             publisher.save(entry(&publisher.cluster).paced(&self.paces)).await;
         }
@@ -124,7 +124,7 @@ impl Sink {
         if so_far.trigger != Trigger::Scheduled {
             return;
         }
-        self.save_entry(|cluster| Entry::of_overdue(cluster, so_far)).await;
+        self.save_entry(|cluster| OutboxEntry::of_overdue(cluster, so_far)).await;
         if let Err(error) = self.flush().await {
             tracing::warn!("{error}");
         }
@@ -145,13 +145,13 @@ impl Sink {
     /// Sends how the canary is now. It is never kept for later: a late heartbeat would hide an outage.
     pub async fn send_health_metrics(&self, leftovers: Option<usize>, trigger: Trigger) -> Result<(), StoreError> {
         let Some(publisher) = &self.publisher else { return Ok(()) };
-        publisher.send_now(&Entry::of_health(&publisher.cluster, leftovers, trigger, Timestamp::now())).await
+        publisher.send_now(&OutboxEntry::of_health(&publisher.cluster, leftovers, trigger, Timestamp::now())).await
     }
 
     /// The same, from the heartbeat itself.
     pub async fn send_heartbeat(&self, leftovers: Option<usize>, config: &Config) -> Result<(), StoreError> {
         let Some(publisher) = &self.publisher else { return Ok(()) };
-        let entry = Entry::of_heartbeat(&publisher.cluster, leftovers, &config.probes, Timestamp::now());
+        let entry = OutboxEntry::of_heartbeat(&publisher.cluster, leftovers, &config.probes, Timestamp::now());
         publisher.send_now(&entry.with_plans(&config.pool)).await
     }
 
@@ -160,7 +160,7 @@ impl Sink {
         let (journal, line) = (self.journal.path().to_owned(), reading.clone());
         let kept = spawn_blocking(move || pool_log::append(&journal, line)).await;
         if let Some(publisher) = &self.publisher {
-            publisher.send_now(&Entry::of_pool(&publisher.cluster, reading)).await?;
+            publisher.send_now(&OutboxEntry::of_pool(&publisher.cluster, reading)).await?;
         }
         kept?
     }

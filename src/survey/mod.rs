@@ -17,9 +17,9 @@ use tokio::join;
 
 use crate::cluster::{Api, ApiError, Optional, Query, read, warm_pool};
 use crate::config::Config;
-use crate::probe::cleanup::{self, Remains};
+use crate::probe::cleanup::{self, ProbeRemains};
 use crate::probe::lease;
-use crate::probe::manifest::Blueprint;
+use crate::probe::manifest::SpaceDraft;
 
 /// Each request in flight can be a connection of its own.
 const AT_ONCE: usize = 8;
@@ -38,9 +38,9 @@ pub async fn read(
     let located = async {
         let subjects = a_few_at_once(config.probes.iter().map(|probe| probed_space::read(api, probe)));
         let (subjects, pool) = join!(subjects, warm_pool::read(api, &config.warm_pool));
-        let (subjects, blueprints): (Vec<_>, Vec<_>) = subjects.into_iter().unzip();
+        let (subjects, drafts): (Vec<_>, Vec<_>) = subjects.into_iter().unzip();
         let access = access::grants(api, config, &places(&probed, &subjects, &pool)).await;
-        (subjects, blueprints, pool, access)
+        (subjects, drafts, pool, access)
     };
     let serves = async { join!(api.serves::<LocalQueue>(), api.serves::<NodePool>()) };
     let lists = async { join!(all(api), all(api), all(api), all(api)) };
@@ -71,11 +71,11 @@ pub async fn read(
     );
     let has_topology = kueue.flavors.iter().flatten().any(|flavor| flavor.spec.topology_name.is_some());
     let unbound_pods = if has_topology { read::unbound_pods(api).await?.unwrap_or_default() } else { Vec::new() };
-    let (mut subjects, mut blueprints, pool, access) = located;
-    for (subject, blueprint) in subjects.iter_mut().zip(&mut blueprints) {
-        if let (Ok(Template::Found { pod, .. }), Some(blueprint)) = (&mut subject.template, blueprint) {
-            blueprint.take_flavors(&kueue, 1);
-            **pod = blueprint.pod.clone();
+    let (mut subjects, mut drafts, pool, access) = located;
+    for (subject, draft) in subjects.iter_mut().zip(&mut drafts) {
+        if let (Ok(Template::Found { pod, .. }), Some(draft)) = (&mut subject.template, draft) {
+            draft.take_flavors(&kueue, 1);
+            **pod = draft.pod.clone();
         }
     }
     let (nodes, node_pools, priority_classes, storage_classes) = lists;
@@ -110,18 +110,18 @@ pub async fn read(
         applied_plans: pool.applied_plans,
         install: crate::cluster::install::read(api, None).await,
     };
-    try_manifests(api, &mut survey, blueprints).await;
+    try_manifests(api, &mut survey, drafts).await;
     Ok(survey)
 }
 
 /// Comes last, since steering needs the nodes and the NodePools.
-async fn try_manifests(api: &Api, survey: &mut Survey, blueprints: Vec<Option<Blueprint>>) {
+async fn try_manifests(api: &Api, survey: &mut Survey, drafts: Vec<Option<SpaceDraft>>) {
     let seen = &*survey;
-    let trials = seen.subjects.iter().zip(blueprints).map(|(subject, blueprint)| async move {
-        match blueprint {
-            Some(blueprint) => join!(
-                probed_space::try_manifest(api, seen, &subject.probe, blueprint.clone()),
-                probed_space::try_own_queue(api, seen, &blueprint)
+    let trials = seen.subjects.iter().zip(drafts).map(|(subject, draft)| async move {
+        match draft {
+            Some(draft) => join!(
+                probed_space::try_manifest(api, seen, &subject.probe, draft.clone()),
+                probed_space::try_own_queue(api, seen, &draft)
             ),
             None => (subject.refusal.clone(), subject.queue_obstacle.clone()),
         }
@@ -171,7 +171,7 @@ fn with_idle(mut loads: Loads, nodes: &Seen<Vec<Node>>) -> Loads {
     loads
 }
 
-async fn leftovers(api: &Api, config: &Config, namespaces: &[String]) -> Seen<Vec<Remains>> {
+async fn leftovers(api: &Api, config: &Config, namespaces: &[String]) -> Seen<Vec<ProbeRemains>> {
     let mut found = Vec::new();
     for namespace in namespaces {
         found.extend(cleanup::leftovers(api, config, namespace).await?);

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use canary_core::record::StartResult;
-use canary_core::record::demand::{Entry, Remains};
+use canary_core::record::demand::{DemandEntry, OpenSessions};
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
@@ -29,7 +29,7 @@ const RETRY: Duration = Duration::from_secs(1);
 pub type Unsaved = RefCell<BTreeMap<String, StartResult>>;
 
 pub struct News {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<DemandEntry>,
     pub seen_until: Timestamp,
 }
 
@@ -43,7 +43,7 @@ pub struct Notes {
 
 impl Notes {
     /// With what the last watcher left. It fails if that one still runs.
-    pub async fn open(journal: &Path, now: Timestamp) -> Result<(Self, Remains, Option<Bookmark>), StoreError> {
+    pub async fn open(journal: &Path, now: Timestamp) -> Result<(Self, OpenSessions, Option<Bookmark>), StoreError> {
         let journal = journal.to_owned();
         let open = move || {
             if !is_plain_file(&journal) {
@@ -60,7 +60,7 @@ impl Notes {
                 Ok((log, remains)) => (Self { log: Some((log, path)), ..notes }, remains, bookmark),
                 Err(error) => {
                     tracing::warn!("{error}. Demand is not recorded, so `size` will lack this time");
-                    (notes, Remains::default(), None)
+                    (notes, OpenSessions::default(), None)
                 }
             })
         };

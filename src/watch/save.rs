@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 
 use super::notes::Unsaved;
 use crate::follow::Followed;
-use crate::metrics::samples::Entry;
+use crate::metrics::samples::OutboxEntry;
 use crate::store::{Sink, StoreError};
 
 pub struct Ended {
@@ -31,7 +31,7 @@ pub async fn save_each(
             // CloudWatch cannot take a sample back, so it hears of an unfinished start from the watcher that picks it up.
             if !result.is_unfinished() {
                 let target_ms = result.target_ms.unwrap_or_default() as f64;
-                sink.announce(&result, |cluster| Entry::of_user(cluster, &result, target_ms)).await;
+                sink.announce(&result, |cluster| OutboxEntry::of_user(cluster, &result, target_ms)).await;
             }
             errors.extend(sink.keep(&result, trace).await);
             unsaved.borrow_mut().remove(&result.id);

@@ -4,20 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::intervals::{Sorted, median, z_for};
 use super::mishaps::{Mishap, MishapRow};
-use super::{Finding, LEAST_STARTS, Sample, Sides, grouped};
+use super::{ComparedStart, Finding, LEAST_STARTS, Sides, grouped};
 use crate::startup::Code;
 
 /// All the causes together get a fifth of the false alarms that the other shares get.
 const STRICTER: usize = 5;
 
 /// Only those that got worse, or may have.
-pub(super) fn rows(samples: Sides<&[Sample]>, threshold: f64) -> Vec<MishapRow> {
+pub(super) fn rows(samples: Sides<&[ComparedStart]>, threshold: f64) -> Vec<MishapRow> {
     // Each probe has causes of its own, so another mix of probes would pass for a change.
     let has_one_probe = samples.all(|side| side.iter().all(|sample| sample.probe == side[0].probe));
     let mut groups = grouped(samples, |sample| Some(sample.probe.as_deref().filter(|_| !has_one_probe)));
     groups.retain(|_, group| group.as_ref().all(|side| side.len() >= LEAST_STARTS));
 
-    let codes = |side: &[&Sample]| BTreeSet::from_iter(side.iter().flat_map(|sample| sample.causes.iter().copied()));
+    let codes =
+        |side: &[&ComparedStart]| BTreeSet::from_iter(side.iter().flat_map(|sample| sample.causes.iter().copied()));
     let z = z_for(STRICTER * groups.values().map(|group| codes(&group.after).len()).sum::<usize>());
     let mut rows = Vec::new();
     for (&probe, group) in &groups {
@@ -39,7 +40,7 @@ pub(super) fn rows(samples: Sides<&[Sample]>, threshold: f64) -> Vec<MishapRow> 
 
 /// A node pulls an image once, so more starts only water a pull down, while users will meet it on every node. So this
 /// counts nodes. That they lack a new image is no matter of chance, however few they are.
-fn every_node_pulls(probe: Option<&str>, group: Sides<&[&Sample]>, threshold: f64) -> Option<MishapRow> {
+fn every_node_pulls(probe: Option<&str>, group: Sides<&[&ComparedStart]>, threshold: f64) -> Option<MishapRow> {
     let warm = group.map(|side| Vec::from_iter(side.iter().copied().filter(|sample| sample.path.is_warm())));
     let old_images: BTreeSet<_> = group.before.iter().map(|sample| sample.image).collect();
     let with_new_image: Vec<_> = warm.after.iter().copied().filter(|it| !old_images.contains(&it.image)).collect();
@@ -66,7 +67,7 @@ fn every_node_pulls(probe: Option<&str>, group: Sides<&[&Sample]>, threshold: f6
 }
 
 /// With each image.
-fn first_on_each_node<'a>(samples: &[&'a Sample]) -> Vec<&'a Sample> {
+fn first_on_each_node<'a>(samples: &[&'a ComparedStart]) -> Vec<&'a ComparedStart> {
     let mut firsts = BTreeMap::new();
     for &sample in samples {
         let first = firsts.entry((sample.node, sample.image)).or_insert(sample);
@@ -75,6 +76,6 @@ fn first_on_each_node<'a>(samples: &[&'a Sample]) -> Vec<&'a Sample> {
     firsts.into_values().collect()
 }
 
-fn has_pulled(sample: &Sample) -> bool {
+fn has_pulled(sample: &ComparedStart) -> bool {
     sample.causes.contains(&Code::ImageNotCached)
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::intervals::{of_shares, rounded, z_for};
-use super::{Finding, Group, LARGEST_PASS, LEAST_STARTS, Sample, Sides, grouped};
+use super::{ComparedStart, Finding, Group, LARGEST_PASS, LEAST_STARTS, Sides, grouped};
 use crate::slo::Interval;
 use crate::startup::{Code, Path};
 
@@ -40,7 +40,7 @@ pub struct MishapRow {
 }
 
 /// `None` if it could not have, or nobody can say.
-fn befell(mishap: Mishap, sample: &Sample) -> Option<bool> {
+fn befell(mishap: Mishap, sample: &ComparedStart) -> Option<bool> {
     let could_move = sample.intended != Path::Cold && sample.path != Path::Unknown;
     match mishap {
         Mishap::Failed => Some(sample.has_failed),
@@ -52,7 +52,7 @@ fn befell(mishap: Mishap, sample: &Sample) -> Option<bool> {
 }
 
 /// Of those that befell any start: for all the starts together, and for each probe that may have got worse.
-pub(super) fn rows(samples: Sides<&[Sample]>, threshold: f64) -> Vec<MishapRow> {
+pub(super) fn rows(samples: Sides<&[ComparedStart]>, threshold: f64) -> Vec<MishapRow> {
     let mut seen = counted(None, &samples.map(|side| side.iter().collect()));
     let probes = grouped(samples, |sample| sample.probe.as_deref());
     if probes.len() > 1 {

@@ -17,7 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use internment::Intern;
 use jiff::Timestamp;
 pub use mishaps::{Mishap, MishapRow};
-pub use paths::{PathRow, PhaseRow};
+pub use paths::{PathChange, PhaseChange};
 use serde::Serialize;
 pub use tail::Tail;
 
@@ -33,7 +33,7 @@ const LARGEST_PASS: f64 = 0.1;
 
 /// A start that says how starts go.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Sample {
+pub struct ComparedStart {
     at: Timestamp,
     probe: Option<String>,
     node: Option<Intern<String>>,
@@ -50,7 +50,7 @@ pub struct Sample {
     is_late: bool,
 }
 
-impl Sample {
+impl ComparedStart {
     /// `None` for one that was not measured.
     pub fn of(result: &StartResult) -> Option<Self> {
         let came_up = matches!(result.verdict, Verdict::Healthy | Verdict::Degraded);
@@ -101,10 +101,13 @@ impl<T> Sides<T> {
     }
 }
 
-type Group<'a> = Sides<Vec<&'a Sample>>;
+type Group<'a> = Sides<Vec<&'a ComparedStart>>;
 
 /// Without the samples that have no key.
-fn grouped<'a, K: Ord>(samples: Sides<&'a [Sample]>, key: impl Fn(&'a Sample) -> Option<K>) -> BTreeMap<K, Group<'a>> {
+fn grouped<'a, K: Ord>(
+    samples: Sides<&'a [ComparedStart]>,
+    key: impl Fn(&'a ComparedStart) -> Option<K>,
+) -> BTreeMap<K, Group<'a>> {
     let keyed = samples.map(|side| side.iter().filter_map(|sample| Some((key(sample)?, sample))));
     let mut groups = BTreeMap::<K, Group>::new();
     keyed.before.for_each(|(key, sample)| groups.entry(key).or_default().before.push(sample));
@@ -119,16 +122,16 @@ pub struct Comparison {
     pub finding: Finding,
     pub threshold: f64,
     pub starts: Sides<usize>,
-    pub paths: Vec<PathRow>,
+    pub paths: Vec<PathChange>,
     pub mishaps: Vec<MishapRow>,
     pub notes: Vec<String>,
 }
 
 /// A change counts if chance cannot explain it and it is at least `threshold`, a share of what was before.
-pub fn compare(samples: Sides<&[Sample]>, threshold: f64) -> Comparison {
+pub fn compare(samples: Sides<&[ComparedStart]>, threshold: f64) -> Comparison {
     let (paths, mut mishaps) = (paths::rows(samples, threshold), mishaps::rows(samples, threshold));
     mishaps.extend(causes::rows(samples, threshold));
-    let starts = samples.map(<[Sample]>::len);
+    let starts = samples.map(<[ComparedStart]>::len);
     let any =
         |finding| paths.iter().any(|row| row.finding == finding) || mishaps.iter().any(|row| row.finding == finding);
     let tails = paths.iter().filter_map(|row| Some(row.tail.as_ref()?.finding));
@@ -147,10 +150,10 @@ pub fn compare(samples: Sides<&[Sample]>, threshold: f64) -> Comparison {
 
 /// A stray start on a rare path does not hold up a rollout, nor does a new probe. But a pass must rest on three
 /// quarters of each side's starts.
-fn rests_on_most(samples: Sides<&[Sample]>, paths: &[PathRow]) -> bool {
+fn rests_on_most(samples: Sides<&[ComparedStart]>, paths: &[PathChange]) -> bool {
     let probes: BTreeSet<_> = samples.before.iter().map(|sample| &sample.probe).collect();
     let timed =
-        |side: &[Sample]| side.iter().filter(|it| it.latency_ms.is_some() && probes.contains(&it.probe)).count();
+        |side: &[ComparedStart]| side.iter().filter(|it| it.latency_ms.is_some() && probes.contains(&it.probe)).count();
     let judged = || paths.iter().filter(|row| row.finding != Finding::TooFew).map(|row| row.starts);
     let (before, after) = (judged().map(|it| it.before).sum::<usize>(), judged().map(|it| it.after).sum::<usize>());
     before > 0 && 4 * before >= 3 * timed(samples.before) && 4 * after >= 3 * timed(samples.after)

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::intervals::{Sorted, rounded, z_for};
-use super::{Finding, Group, LEAST_STARTS, Sample, Sides, Tail, grouped};
+use super::{ComparedStart, Finding, Group, LEAST_STARTS, Sides, Tail, grouped};
 use crate::slo::Interval;
 use crate::slo::facts::StartKind;
 use crate::startup::{Path, Phase};
@@ -14,7 +14,7 @@ use crate::startup::{Path, Phase};
 const WIDEST_PASS: f64 = 0.5;
 
 #[derive(Debug, Serialize)]
-pub struct PathRow {
+pub struct PathChange {
     pub path: Path,
     pub start: StartKind,
     /// Only where a side has several probes on this path.
@@ -27,12 +27,12 @@ pub struct PathRow {
     pub interval: Option<Interval>,
     /// Only where the slowest starts got slower, or may have, and the typical one did not.
     pub tail: Option<Tail>,
-    pub phases: Vec<PhaseRow>,
+    pub phases: Vec<PhaseChange>,
 }
 
 /// It explains its path's change, and raises no flag.
 #[derive(Debug, Serialize)]
-pub struct PhaseRow {
+pub struct PhaseChange {
     pub phase: Phase,
     pub median_ms: Sides<Option<f64>>,
     pub change_ms: Option<f64>,
@@ -41,7 +41,7 @@ pub struct PhaseRow {
 
 type Key<'a> = (Path, StartKind, Option<&'a str>);
 
-pub(super) fn rows(samples: Sides<&[Sample]>, threshold: f64) -> Vec<PathRow> {
+pub(super) fn rows(samples: Sides<&[ComparedStart]>, threshold: f64) -> Vec<PathChange> {
     // Probes of different templates take different times, which would drown a change or pass for one.
     let by_probe = grouped(samples, |it| it.latency_ms.map(|_| (it.path, it.kind, it.probe.as_deref())));
     let mut probes = BTreeMap::<_, Sides<usize>>::new();
@@ -63,7 +63,7 @@ fn has_enough(group: &Group) -> bool {
 }
 
 /// It is one of `judged` rows.
-fn row((path, start, probe): Key, group: &Group, judged: usize, threshold: f64) -> PathRow {
+fn row((path, start, probe): Key, group: &Group, judged: usize, threshold: f64) -> PathChange {
     let latencies = || group.as_ref().map(|side| side.iter().filter_map(|sample| sample.latency_ms));
     // A shift of the logarithms is a ratio.
     let logarithms = Sorted::new(latencies().map(|side| side.map(|ms| ms.max(1.0).ln())));
@@ -81,7 +81,7 @@ fn row((path, start, probe): Key, group: &Group, judged: usize, threshold: f64) 
     let phases = group.before.iter().chain(&group.after).flat_map(|sample| &sample.phases).map(|(phase, _)| *phase);
     let is_on_both_sides = group.as_ref().all(|side| !side.is_empty());
     let phases: BTreeSet<Phase> = phases.filter(|_| is_on_both_sides).collect();
-    PathRow {
+    PathChange {
         path,
         start,
         probe: probe.map(Into::into),
@@ -96,10 +96,10 @@ fn row((path, start, probe): Key, group: &Group, judged: usize, threshold: f64) 
 }
 
 /// A start that did not go through the phase spent no time in it.
-fn phase_row(phase: Phase, group: &Group) -> PhaseRow {
-    let time_in = |sample: &&Sample| sample.phases.iter().filter(|it| it.0 == phase).map(|it| it.1).sum();
+fn phase_row(phase: Phase, group: &Group) -> PhaseChange {
+    let time_in = |sample: &&ComparedStart| sample.phases.iter().filter(|it| it.0 == phase).map(|it| it.1).sum();
     let times = Sorted::new(group.as_ref().map(|side| side.iter().map(time_in)));
-    PhaseRow {
+    PhaseChange {
         phase,
         median_ms: times.medians().map(|ms| ms.map(tenths)),
         change_ms: times.shift().map(tenths),

@@ -5,8 +5,8 @@ use super::*;
 
 const THRESHOLD: f64 = 0.1;
 
-fn came_up(path: Path, ms: f64) -> Sample {
-    Sample {
+fn came_up(path: Path, ms: f64) -> ComparedStart {
+    ComparedStart {
         at: Timestamp::UNIX_EPOCH,
         probe: Some(path.to_string()),
         node: None,
@@ -22,21 +22,21 @@ fn came_up(path: Path, ms: f64) -> Sample {
     }
 }
 
-fn failed() -> Sample {
-    Sample { path: Path::Unknown, latency_ms: None, has_failed: true, ..came_up(Path::Coexist, 0.0) }
+fn failed() -> ComparedStart {
+    ComparedStart { path: Path::Unknown, latency_ms: None, has_failed: true, ..came_up(Path::Coexist, 0.0) }
 }
 
 /// A coexist probe that ended up elsewhere.
-fn moved(path: Path, ms: f64) -> Sample {
-    Sample { path, ..came_up(Path::Coexist, ms) }
+fn moved(path: Path, ms: f64) -> ComparedStart {
+    ComparedStart { path, ..came_up(Path::Coexist, ms) }
 }
 
 /// Starts a per cent apart.
-fn steady(count: u32, ms: f64) -> Vec<Sample> {
+fn steady(count: u32, ms: f64) -> Vec<ComparedStart> {
     (0..count).map(|n| came_up(Path::Coexist, ms * (1.0 + f64::from(n) / 100.0))).collect()
 }
 
-fn compared(before: &[Sample], after: &[Sample]) -> Comparison {
+fn compared(before: &[ComparedStart], after: &[ComparedStart]) -> Comparison {
     compare(Sides { before, after }, THRESHOLD)
 }
 
@@ -56,7 +56,7 @@ impl Noise {
         Self { deviation, stragglers: 0.0, mishaps: 0.0 }
     }
 
-    fn start(self, path: Path, factor: f64, rng: &mut Rng) -> Sample {
+    fn start(self, path: Path, factor: f64, rng: &mut Rng) -> ComparedStart {
         let normal = (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (std::f64::consts::TAU * rng.f64()).cos();
         let straggle = if rng.f64() < self.stragglers { 1.0 + 2.0 * rng.f64() } else { 1.0 };
         let ms = 8_000.0 * factor * straggle * (self.deviation * normal).exp();
@@ -72,7 +72,7 @@ impl Noise {
     fn flagged(self, paths: &[Path], starts: usize, factor: f64) -> f64 {
         const PAIRS: usize = 1_000;
         let mut rng = Rng::with_seed(7);
-        let mut side = |factor| -> Vec<Sample> {
+        let mut side = |factor| -> Vec<ComparedStart> {
             let each = paths.iter().flat_map(|path| std::iter::repeat_n(*path, starts));
             each.map(|path| self.start(path, if path == paths[0] { factor } else { 1.0 }, &mut rng)).collect()
         };
@@ -117,7 +117,7 @@ fn a_slow_tail_is_flagged_and_chance_seldom_is_as_the_manual_says() {
     let mut table = String::new();
     for (one_in, factor, starts, least_found) in [(5, 3.0, 100, 85), (5, 3.0, 500, 100), (30, 10.0, 500, 90)] {
         let mut rng = Rng::with_seed(7);
-        let mut side = |factor| -> Vec<Sample> {
+        let mut side = |factor| -> Vec<ComparedStart> {
             let start = |_| noise.start(Path::Coexist, if rng.usize(..one_in) == 0 { factor } else { 1.0 }, &mut rng);
             (0..starts).map(start).collect()
         };
@@ -139,8 +139,8 @@ fn a_tail_that_few_starts_only_hint_at_calls_for_more_and_one_below_the_threshol
 }
 
 /// Starts of 8 s that take `nodes` nodes in turn. The first `pulls` pull the image.
-fn on_nodes(starts: usize, nodes: usize, image: &str, pulls: usize) -> Vec<Sample> {
-    let start = |nth: usize| Sample {
+fn on_nodes(starts: usize, nodes: usize, image: &str, pulls: usize) -> Vec<ComparedStart> {
+    let start = |nth: usize| ComparedStart {
         at: Timestamp::from_second(nth as i64).unwrap(),
         node: Some(Intern::new((nth % nodes).to_string())),
         image: Some(Intern::new(image.into())),
@@ -177,7 +177,7 @@ fn a_new_cause_is_flagged_though_no_start_is_slower_and_usual_ones_seldom_are() 
     };
     assert_eq!([1, 3, 10].map(|count| with(Code::CrashLoop, count)), [NoClearChange, TooFew, Slower]);
     assert_eq!([3, 10].map(|count| with(Code::WarningEvent, count)), [NoClearChange, Slower]);
-    let cold = vec![Sample { causes: vec![Code::CapacityUnavailable], ..came_up(Path::Cold, 300_000.0) }; 20];
+    let cold = vec![ComparedStart { causes: vec![Code::CapacityUnavailable], ..came_up(Path::Cold, 300_000.0) }; 20];
     assert_eq!(compared(&steady(20, 1_000.0), &[steady(20, 1_000.0), cold].concat()).finding, NoClearChange);
 
     let mut rng = Rng::with_seed(7);
@@ -232,7 +232,7 @@ fn starts_too_scattered_to_rule_out_a_bad_slowdown_do_not_pass() {
 
 #[test]
 fn one_probe_of_two_and_resumes_are_not_drowned_by_the_rest() {
-    let changes: [fn(&mut Sample); 2] = [|it| it.probe = Some("gpu".into()), |it| it.kind = StartKind::Resumed];
+    let changes: [fn(&mut ComparedStart); 2] = [|it| it.probe = Some("gpu".into()), |it| it.kind = StartKind::Resumed];
     for change in changes {
         let side = |ms| {
             let mut others = steady(10, ms);
@@ -246,7 +246,8 @@ fn one_probe_of_two_and_resumes_are_not_drowned_by_the_rest() {
 
 #[test]
 fn a_probe_that_went_missing_or_many_starts_that_cannot_be_judged_do_not_pass() {
-    let gpu = |count, ms| steady(count, ms).into_iter().map(|it| Sample { probe: Some("gpu".into()), ..it }).collect();
+    let gpu =
+        |count, ms| steady(count, ms).into_iter().map(|it| ComparedStart { probe: Some("gpu".into()), ..it }).collect();
     let both = |count, ms| [steady(10, 1_000.0), gpu(count, ms)].concat();
     let half_spare = [steady(5, 1_000.0), vec![moved(Path::Spare, 2_500.0); 5]].concat();
     assert_eq!(compared(&both(10, 2_000.0), &steady(10, 1_000.0)).finding, TooFew);
@@ -259,8 +260,8 @@ fn a_probe_that_went_missing_or_many_starts_that_cannot_be_judged_do_not_pass() 
 fn a_seldom_probe_that_now_always_fails_is_not_drowned_by_the_frequent_one() {
     let finding = |count| {
         let fine = came_up(Path::Preempt, 30_000.0);
-        let broken = Sample { probe: fine.probe.clone(), ..failed() };
-        let day = |seldom: Sample| [steady(144, 1_000.0), vec![seldom; count]].concat();
+        let broken = ComparedStart { probe: fine.probe.clone(), ..failed() };
+        let day = |seldom: ComparedStart| [steady(144, 1_000.0), vec![seldom; count]].concat();
         compared(&day(fine), &day(broken)).finding
     };
     assert_eq!([0, 4, 8].map(finding), [NoClearChange, TooFew, Slower]);
@@ -269,7 +270,7 @@ fn a_seldom_probe_that_now_always_fails_is_not_drowned_by_the_frequent_one() {
 #[test]
 fn a_few_very_late_starts_count_though_the_median_is_as_it_was() {
     let finding = |late: u32| {
-        let stragglers = vec![Sample { is_late: true, ..came_up(Path::Coexist, 90_000.0) }; late as usize];
+        let stragglers = vec![ComparedStart { is_late: true, ..came_up(Path::Coexist, 90_000.0) }; late as usize];
         compared(&steady(20, 1_000.0), &[steady(20 - late, 1_000.0), stragglers].concat()).finding
     };
     assert_eq!([1, 3, 6].map(finding), [NoClearChange, TooFew, Slower]);
@@ -277,7 +278,7 @@ fn a_few_very_late_starts_count_though_the_median_is_as_it_was() {
 
 #[test]
 fn a_new_phase_shows_with_all_of_its_time() {
-    let with = |phases: &[_]| vec![Sample { phases: phases.to_vec(), ..came_up(Path::Coexist, 900.0) }; 5];
+    let with = |phases: &[_]| vec![ComparedStart { phases: phases.to_vec(), ..came_up(Path::Coexist, 900.0) }; 5];
     let rows = compared(&with(&[(Phase::Start, 900.0)]), &with(&[(Phase::Image, 400.0), (Phase::Start, 900.0)])).paths;
     let changes = rows[0].phases.iter().map(|row| (row.phase, row.change_ms));
     assert_eq!(Vec::from_iter(changes), [(Phase::Image, Some(400.0)), (Phase::Start, Some(0.0))]);

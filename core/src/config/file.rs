@@ -30,26 +30,26 @@ macro_rules! parsed {
 parsed! {
     Name(String) = values::name;
     Dimension(String) = values::dimension;
-    Span(Duration) = values::duration;
+    Length(Duration) = values::duration;
     Wait(Duration) = values::wait;
     Cpu(Quantity) = values::quantity;
     Memory(Quantity) = values::memory;
-    Size(u64) = values::size;
+    FileSize(u64) = values::size;
     Image(String) = values::image;
     ProbeZone(super::Zone) = values::zone;
     Share(f64) = values::fraction;
-    Zone(TimeZone) = values::time_zone;
+    NamedTimeZone(TimeZone) = values::time_zone;
     ProbePath(crate::startup::Steering) = values::path;
     Cron(String) = |text: &str| Schedule::parse(text, TimeZone::UTC).map(|_| text.to_owned());
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct File {
+pub struct ConfigFile {
     pub cluster: Option<Dimension>,
     pub namespace: Option<Name>,
     pub journal: Option<PathBuf>,
-    pub journal_max_size: Option<Size>,
+    pub journal_max_size: Option<FileSize>,
     pub keep_traces: Option<PathBuf>,
     pub state_namespace: Option<Name>,
     pub space: SpaceTable,
@@ -86,10 +86,10 @@ pub struct ProbeTable {
     pub resume: bool,
     pub zone: Option<ProbeZone>,
     pub schedule: Option<Cron>,
-    pub time_zone: Option<Zone>,
-    pub good_within: Option<Span>,
-    pub deadline: Option<Span>,
-    pub cold_deadline: Option<Span>,
+    pub time_zone: Option<NamedTimeZone>,
+    pub good_within: Option<Length>,
+    pub deadline: Option<Length>,
+    pub cold_deadline: Option<Length>,
     pub objective: Option<Share>,
     pub cold_node_pool: Option<Name>,
     pub namespace: Option<Name>,
@@ -130,7 +130,7 @@ pub struct SafetyTable {
     pub strict_gates: bool,
     pub eviction_pause: Option<Wait>,
     pub refill_timeout: Option<Wait>,
-    pub cleanup_timeout: Option<Span>,
+    pub cleanup_timeout: Option<Length>,
     pub lease_namespace: Option<Name>,
     pub lease_wait: Option<Wait>,
 }
@@ -139,14 +139,14 @@ pub struct SafetyTable {
 #[serde(default, deny_unknown_fields)]
 pub struct CloudWatchTable {
     pub region: Option<Name>,
-    pub timeout: Option<Span>,
+    pub timeout: Option<Length>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ReportTable {
     pub min_coverage: Option<Share>,
-    pub time_zone: Option<Zone>,
+    pub time_zone: Option<NamedTimeZone>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -160,12 +160,12 @@ pub struct ServeTable {
 pub struct WatchTable {
     pub namespaces: Vec<Name>,
     pub all_namespaces: bool,
-    pub good_within: Option<Span>,
+    pub good_within: Option<Length>,
     pub objective: Option<Share>,
     pub max_teams: Option<u16>,
 }
 
-impl File {
+impl ConfigFile {
     pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
         let is_yaml = path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
         typed::from_toml(text).map_err(|mistake| match is_yaml {

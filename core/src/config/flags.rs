@@ -25,7 +25,7 @@ pub struct Connection {
     /// The cluster's name in results and metrics
     #[arg(long, global = true, env = "SPACES_CANARY_CLUSTER", value_name = "NAME", value_parser = values::dimension)]
     pub cluster: Option<String>,
-    /// Keep the outbox and the evidence in ConfigMaps of this namespace, as the chart does
+    /// Keep unsent metrics and recent bad results in ConfigMaps of this namespace, as the chart does
     #[arg(long, global = true, env = "SPACES_CANARY_STATE_NAMESPACE", value_name = "NS", value_parser = values::name)]
     pub state_namespace: Option<String>,
 }
@@ -42,7 +42,7 @@ pub struct SpaceFlags {
     /// The template's namespace [default: the Space's, then jupyter-k8s-system]
     #[arg(long, env = "SPACES_CANARY_TEMPLATE_NAMESPACE", value_name = "NS", value_parser = values::name)]
     pub template_namespace: Option<String>,
-    /// Kueue's LocalQueue [default: the template's, else <namespace>-localqueue under Task Governance, else none]
+    /// The team's LocalQueue in Kueue [default: the template's, else <namespace>-localqueue under Task Governance, else none]
     #[arg(long, env = "SPACES_CANARY_QUEUE", value_name = "NAME", value_parser = values::name)]
     pub queue: Option<String>,
     /// Kueue's WorkloadPriorityClass [default: the template's, else none]
@@ -68,10 +68,10 @@ pub struct SpaceFlags {
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Probes")]
 pub struct ProbeFlags {
-    /// coexist, preempt or cold; may be repeated [default: the config's probes, or coexist]
+    /// How the probe should start: coexist, preempt or cold; may be repeated [default: the config's probes, or coexist]
     #[arg(long, env = "SPACES_CANARY_PATH", value_delimiter = ',', value_parser = values::path)]
     pub path: Vec<Steering>,
-    /// A [[probe]] of the config, by name; may be repeated
+    /// Use only the [[probe]] of this name in the config; may be repeated
     #[arg(long, env = "SPACES_CANARY_PROBE", value_name = "NAME", value_parser = values::dimension)]
     pub probe: Vec<String>,
     /// Create the Space, stop it, and time its resume
@@ -80,10 +80,10 @@ pub struct ProbeFlags {
     /// The zone of a resume probe's volume, or `each` for each zone in turn [default: the scheduler's choice]
     #[arg(long, env = "SPACES_CANARY_ZONE", value_name = "ZONE", value_parser = values::zone)]
     pub zone: Option<Zone>,
-    /// A slower start is bad [default: coexist 30s, preempt 60s, cold 10m]
+    /// A start that takes longer than this counts as bad [default: coexist 30s, preempt 60s, cold 10m]
     #[arg(long, env = "SPACES_CANARY_GOOD_WITHIN", value_name = "DURATION", value_parser = values::duration)]
     pub good_within: Option<Duration>,
-    /// A slower start has failed. Given alone, it or --good-within pulls the other along [default: coexist 2m, preempt 3m, cold 20m]
+    /// How long to wait before the probe fails [default: coexist 2m, preempt 3m, cold 20m, or --good-within if that is longer]
     #[arg(long, env = "SPACES_CANARY_DEADLINE", value_name = "DURATION", value_parser = values::duration)]
     pub deadline: Option<Duration>,
     /// How long to follow a warm probe that turns out to need a new node [default: 20m]
@@ -98,7 +98,7 @@ pub struct ProbeFlags {
     /// Skip a probe if any safety gate cannot be checked. Those that guard users always skip it
     #[arg(long, env = "SPACES_CANARY_STRICT_GATES", value_parser = BoolishValueParser::new())]
     pub strict_gates: bool,
-    /// How long a probe that evicted a placeholder waits to see the pool whole again [default: 10m]
+    /// How long to wait for the warm pool to refill after a probe has evicted a placeholder [default: 10m]
     #[arg(long, env = "SPACES_CANARY_REFILL_TIMEOUT", value_name = "DURATION", value_parser = values::wait)]
     pub refill_timeout: Option<Duration>,
 }
@@ -112,9 +112,27 @@ pub struct PublishFlags {
     /// The file that results are appended to [default: $XDG_STATE_HOME/spaces-canary/journal.jsonl]
     #[arg(long, env = "SPACES_CANARY_JOURNAL", value_name = "FILE")]
     pub journal: Option<PathBuf>,
-    /// Keep the traces of starts that were not healthy here: the newest 100, within 256 MiB
+    /// Save a trace of each start that was not healthy in this folder. The newest 100 are kept
     #[arg(long, env = "SPACES_CANARY_KEEP_TRACES", value_name = "DIR")]
     pub keep_traces: Option<PathBuf>,
+}
+
+/// For a command that publishes, and follows no start.
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Keeping results")]
+pub struct JournalFlags {
+    /// Publish to CloudWatch; needs --cluster
+    #[arg(long, env = "SPACES_CANARY_PUBLISH", value_parser = BoolishValueParser::new())]
+    pub publish: bool,
+    /// The journal, beside which the pool's readings are kept [default: $XDG_STATE_HOME/spaces-canary/journal.jsonl]
+    #[arg(long, env = "SPACES_CANARY_JOURNAL", value_name = "FILE")]
+    pub journal: Option<PathBuf>,
+}
+
+impl From<JournalFlags> for PublishFlags {
+    fn from(JournalFlags { publish, journal }: JournalFlags) -> Self {
+        Self { publish, journal, keep_traces: None }
+    }
 }
 
 /// Whichever of the shared flags a command has.

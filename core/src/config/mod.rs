@@ -17,8 +17,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use file::File;
-pub use flags::{Connection, Flags, ProbeFlags, PublishFlags, SpaceFlags};
+pub use file::ConfigFile;
+pub use flags::{Connection, Flags, JournalFlags, ProbeFlags, PublishFlags, SpaceFlags};
 use jiff::tz::TimeZone;
 pub use resolve::Sources;
 
@@ -28,7 +28,7 @@ use crate::pool::resize::Applier;
 use crate::pool::warm::PlaceholderRule;
 pub use crate::schedule::Schedule;
 use crate::startup::{Limits, Steering};
-use crate::typed::Mistake;
+use crate::typed::SyntaxError;
 
 /// The chart's name for it, and so the default.
 pub const COLD_NODE_POOL: &str = "spaces-canary-cold";
@@ -38,12 +38,12 @@ pub enum ConfigError {
     #[error("cannot read the {what} {}: {source}", path.display())]
     Read { what: &'static str, path: PathBuf, source: std::io::Error },
     #[error("{}, {mistake}", path.display())]
-    Syntax { path: PathBuf, mistake: Mistake },
+    Syntax { path: PathBuf, mistake: SyntaxError },
     #[error(
         "the config is TOML, which `spaces-canary init` drafts; a YAML file of values is for helm. {}, {mistake}",
         path.display()
     )]
-    Yaml { path: PathBuf, mistake: Mistake },
+    Yaml { path: PathBuf, mistake: SyntaxError },
     #[error("{0}")]
     Invalid(String),
 }
@@ -68,7 +68,7 @@ pub struct Config {
     pub listen: SocketAddr,
     /// Where `serve` also times real users' Spaces.
     pub watch: Option<Scope>,
-    pub users: Users,
+    pub users: UserSettings,
 }
 
 impl Config {
@@ -163,7 +163,7 @@ impl PoolSettings {
 
 /// What real users are promised, whether or not `serve` watches them.
 #[derive(Clone, Debug)]
-pub struct Users {
+pub struct UserSettings {
     /// Whatever path a start takes.
     pub good_within: Duration,
     pub objective: Option<f64>,

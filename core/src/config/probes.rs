@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use super::fallbacks::{Env, first, guide, invalid};
-use super::file::{Dimension, File, ProbePath, ProbeTable};
+use super::file::{ConfigFile, Dimension, ProbePath, ProbeTable};
 use super::{COLD_NODE_POOL, ConfigError, Flags, Probe, ProbeFlags, Schedule, Space, values};
 use crate::startup::{Limits, Steering};
 use crate::text;
@@ -35,17 +35,17 @@ fn as_resume(table: ProbeTable) -> ProbeTable {
 }
 
 /// The first probe of this path that is no resume, or one that is made up.
-fn of_path(file: &File, path: Steering) -> ProbeTable {
+fn of_path(file: &ConfigFile, path: Steering) -> ProbeTable {
     let found = file.probe.iter().find(|table| path_of(table) == path && !table.resume);
     found.cloned().unwrap_or_else(|| ProbeTable { path: Some(ProbePath(path)), ..ProbeTable::default() })
 }
 
-pub(super) fn primary_good_within(file: &File) -> Duration {
+pub(super) fn primary_good_within(file: &ConfigFile) -> Duration {
     let limits = limits(&Flags::default(), &of_path(file, Steering::Coexist), Steering::Coexist);
     limits.unwrap_or(Limits::default_for(Steering::Coexist.path())).good_within
 }
 
-pub(super) fn select(flags: &Flags, file: &File, env: Env) -> Result<Vec<Probe>, ConfigError> {
+pub(super) fn select(flags: &Flags, file: &ConfigFile, env: Env) -> Result<Vec<Probe>, ConfigError> {
     let names: Vec<String> = file.probe.iter().map(name_of).collect();
     if let Some((_, twice)) = names.iter().enumerate().find(|(i, name)| names[..*i].contains(name)) {
         return Err(invalid(format!("two probes are named `{twice}`: give each [[probe]] its own `name`")));
@@ -61,7 +61,7 @@ pub(super) fn select(flags: &Flags, file: &File, env: Env) -> Result<Vec<Probe>,
 }
 
 /// `--probe` picks by name, and `--path` by path. `--resume` prefers the file's resume probes.
-fn pick(flags: &ProbeFlags, file: &File) -> Result<Vec<ProbeTable>, ConfigError> {
+fn pick(flags: &ProbeFlags, file: &ConfigFile) -> Result<Vec<ProbeTable>, ConfigError> {
     if !flags.probe.is_empty() {
         return flags.probe.iter().map(|name| named(name, &flags.path, file)).collect();
     }
@@ -77,7 +77,7 @@ fn pick(flags: &ProbeFlags, file: &File) -> Result<Vec<ProbeTable>, ConfigError>
     })
 }
 
-fn named(name: &str, paths: &[Steering], file: &File) -> Result<ProbeTable, ConfigError> {
+fn named(name: &str, paths: &[Steering], file: &ConfigFile) -> Result<ProbeTable, ConfigError> {
     let Some(table) = file.probe.iter().find(|table| name_of(table) == name) else {
         let hint = match Vec::from_iter(file.probe.iter().map(name_of)).as_slice() {
             [] => "--probe picks a [[probe]] of --config; without one, use --path".into(),
@@ -92,7 +92,7 @@ fn named(name: &str, paths: &[Steering], file: &File) -> Result<ProbeTable, Conf
     Ok(table.clone())
 }
 
-fn probe(flags: &Flags, file: &File, table: &ProbeTable, env: Env) -> Result<Probe, ConfigError> {
+fn probe(flags: &Flags, file: &ConfigFile, table: &ProbeTable, env: Env) -> Result<Probe, ConfigError> {
     let (name, path) = (name_of(table), path_of(table));
     let limits_on = |path| limits(flags, table, path).map_err(|why| invalid(format!("probe `{name}`: {why}")));
     let (limits, limits_if_preempting) = (limits_on(path)?, limits_on(Steering::Preempt)?);
@@ -140,7 +140,7 @@ fn limits(flags: &Flags, table: &ProbeTable, path: Steering) -> Result<Limits, S
     lay(from_file, flags.probes.good_within, flags.probes.deadline)
 }
 
-fn space(flags: &Flags, file: &File, probe: &ProbeTable, env: Env) -> Result<Space, ConfigError> {
+fn space(flags: &Flags, file: &ConfigFile, probe: &ProbeTable, env: Env) -> Result<Space, ConfigError> {
     let (flags, shared) = (&flags.space, &file.space);
     let from_file = shared.labels.iter().chain(&probe.labels).map(|(key, value)| values::checked_label(key, value));
     let labels = from_file.chain(flags.label.iter().cloned().map(Ok));

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::fallbacks::{Env, first, guide, invalid};
-use super::file::{File, PoolTable, WatchTable};
+use super::file::{ConfigFile, PoolTable, WatchTable};
 use super::{
     BadPlan, CloudWatch, Config, ConfigError, Flags, PoolSettings, Probe, ReportSettings, Safety, Scope, StateSettings,
-    Users, WarmPool, probes, values,
+    UserSettings, WarmPool, probes, values,
 };
 use crate::pool::plan::Plan;
 use crate::pool::resize::Applier;
@@ -28,10 +28,10 @@ impl Config {
     /// With no variable, and no plan to be read.
     pub fn of_text(toml: &str) -> Result<Self, ConfigError> {
         let sources = Sources { env: &|_| None, read_plan: &|_, _| Err(invalid("there is no folder to read it from")) };
-        Self::resolve(Flags::default(), File::parse(toml, Path::new("config.toml"))?, sources)
+        Self::resolve(Flags::default(), ConfigFile::parse(toml, Path::new("config.toml"))?, sources)
     }
 
-    pub fn resolve(flags: Flags, file: File, Sources { env, read_plan }: Sources) -> Result<Self, ConfigError> {
+    pub fn resolve(flags: Flags, file: ConfigFile, Sources { env, read_plan }: Sources) -> Result<Self, ConfigError> {
         let state_folder = state_folder(env);
         let rule = match (&file.warm_pool.priority_class, &file.warm_pool.labels) {
             (Some(_), labels) if !labels.is_empty() => {
@@ -133,11 +133,11 @@ fn scope(watch: &WatchTable) -> Result<Option<Scope>, ConfigError> {
     }
 }
 
-fn users(file: &File, selected: &[Probe]) -> Users {
+fn users(file: &ConfigFile, selected: &[Probe]) -> UserSettings {
     let unset = WatchTable::default();
     let watch = file.watch.as_ref().unwrap_or(&unset);
     let primary = selected.iter().find(|probe| probe.is_primary).map(|probe| probe.limits.good_within);
-    Users {
+    UserSettings {
         good_within: first!(None, watch.good_within; primary).unwrap_or_else(|| probes::primary_good_within(file)),
         objective: first!(None, watch.objective),
         max_teams: watch.max_teams.map_or(20, usize::from),

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 
-use super::file::File;
+use super::file::ConfigFile;
 use super::*;
 
 const EXAMPLE: &str = include_str!("../../../config.example.toml");
@@ -11,7 +11,7 @@ fn load(flags: Flags, toml: &str, env: &[(&str, &str)]) -> Result<Config, Config
     let lookup = |name: &str| env.iter().find(|(key, _)| *key == name).map(|(_, value)| (*value).to_owned());
     Config::resolve(
         flags,
-        File::parse(toml, "c.toml".as_ref())?,
+        ConfigFile::parse(toml, "c.toml".as_ref())?,
         Sources { env: &lookup, read_plan: &|_, _| Err(ConfigError::Invalid("gone".into())) },
     )
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Answer;
+use super::GateAnswer;
 use crate::objects::{FlavorSpec, Node, PriorityClass, ResourceFlavor, Workload};
 use crate::pool::placement::Placement;
 use crate::pool::pools::suits;
@@ -27,8 +27,8 @@ pub fn by_scheduler(
     nodes: &[&Node],
     loads: Seen<&Loads>,
     pod_classes: &Seen<Vec<PriorityClass>>,
-) -> Answer {
-    Answer::of(Code::WouldEvict, || {
+) -> GateAnswer {
+    GateAnswer::of(Code::WouldEvict, || {
         let loads = loads?;
         if fits(pod, spaces, nodes, loads) {
             return Ok(None);

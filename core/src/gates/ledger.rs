@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Answer;
+use super::GateAnswer;
 use crate::objects::LocalQueue;
 use crate::startup::{Cause, Code};
 use crate::text::{count, span};
@@ -91,8 +91,8 @@ pub fn queue_names(namespace: &str, queue: Option<&str>, local_queue: Option<&Lo
 }
 
 /// For a probe that would evict a placeholder or launch a node.
-pub fn daily_cap(ledger: &Ledger, cap: usize) -> Answer {
-    Answer::of(Code::DailyCap, || {
+pub fn daily_cap(ledger: &Ledger, cap: usize) -> GateAnswer {
+    GateAnswer::of(Code::DailyCap, || {
         let used = ledger.disturbances.len();
         Ok((used >= cap).then(|| {
             let probes = count(used, "probe");
@@ -108,8 +108,8 @@ pub fn daily_cap(ledger: &Ledger, cap: usize) -> Answer {
 }
 
 /// For a scheduled probe. What evicted a user once in this queue could do so again at the next slot.
-pub fn recent_eviction(ledger: &Ledger, queues: &[String], pause: Duration, now: Timestamp) -> Answer {
-    Answer::of(Code::RecentEviction, || {
+pub fn recent_eviction(ledger: &Ledger, queues: &[String], pause: Duration, now: Timestamp) -> GateAnswer {
+    GateAnswer::of(Code::RecentEviction, || {
         let evictions = &ledger.evictions;
         let Some(at) = queues.iter().filter_map(|queue| evictions.get(queue)).max() else { return Ok(None) };
         let ago = Duration::from_secs(u64::try_from(now.as_second().saturating_sub(*at)).unwrap_or(0));
@@ -165,7 +165,7 @@ mod tests {
         ledger.write(&mut stored);
         let is_held = |queue: &str, now| {
             let ledger = Ledger::read(&stored, at(now));
-            recent_eviction(&ledger, &[queue.into()], Duration::from_secs(600), at(now)) != Answer::Clear
+            recent_eviction(&ledger, &[queue.into()], Duration::from_secs(600), at(now)) != GateAnswer::Clear
         };
         assert_eq!(
             [is_held("team-a", 1_599), is_held("team-a", 1_600), is_held("team-b", 1_001)],

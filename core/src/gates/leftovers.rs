@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::Answer;
+use super::GateAnswer;
 use crate::objects::{Meta, Storage, StorageClass, labels};
 use crate::seen::Seen;
 use crate::startup::{Cause, Code};
@@ -10,14 +10,14 @@ use crate::text::count;
 
 /// One probe, however many of its objects exist.
 #[derive(Clone, Debug)]
-pub struct Remains {
+pub struct ProbeRemains {
     pub namespace: String,
     pub name: String,
     /// `None` if only a pod or a volume claim is left.
     pub workspace: Option<Meta>,
 }
 
-impl Remains {
+impl ProbeRemains {
     /// Its Workspace has expired, and nobody has deleted it yet.
     pub fn needs_sweep(&self, now: Timestamp) -> bool {
         !self.is_deleted() && self.is_over(now)
@@ -33,8 +33,8 @@ impl Remains {
     }
 }
 
-pub fn volume_would_leak(storage: Option<&Storage>, classes: &Seen<Vec<StorageClass>>) -> Answer {
-    Answer::of(Code::VolumeWouldLeak, || {
+pub fn volume_would_leak(storage: Option<&Storage>, classes: &Seen<Vec<StorageClass>>) -> GateAnswer {
+    GateAnswer::of(Code::VolumeWouldLeak, || {
         let Some(storage) = storage else { return Ok(None) };
         let class = StorageClass::chosen(classes.as_ref()?, storage.storage_class_name.as_deref());
         Ok(class.filter(|class| class.retains()).map(|class| {
@@ -48,11 +48,11 @@ pub fn volume_would_leak(storage: Option<&Storage>, classes: &Seen<Vec<StorageCl
     })
 }
 
-pub fn too_many_leftovers(namespace: &str, leftovers: usize, cap: usize) -> Answer {
+pub fn too_many_leftovers(namespace: &str, leftovers: usize, cap: usize) -> GateAnswer {
     if leftovers < cap {
-        return Answer::Clear;
+        return GateAnswer::Clear;
     }
-    Answer::Held(Cause::new(
+    GateAnswer::Held(Cause::new(
         Code::TooManyLeftovers,
         format!("Namespace {namespace} still holds {}, and the cap is {cap}.", count(leftovers, "earlier probe")),
         format!(

@@ -17,14 +17,14 @@ use crate::startup::{Cause, Code};
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Answer {
+pub enum GateAnswer {
     Clear,
     Held(Cause),
     /// The gate could not look.
     Unchecked(Code, Unread),
 }
 
-impl Answer {
+impl GateAnswer {
     /// The answer of a gate that gives up at the first thing that it could not read.
     pub fn of(gate: Code, decide: impl FnOnce() -> Seen<Option<Cause>>) -> Self {
         match decide() {
@@ -52,11 +52,11 @@ impl Gates {
         Self { is_strict, ..Self::default() }
     }
 
-    pub fn add(&mut self, answer: Answer) {
+    pub fn add(&mut self, answer: GateAnswer) {
         match answer {
-            Answer::Clear => {}
-            Answer::Held(cause) => self.hold(cause),
-            Answer::Unchecked(gate, unread) => {
+            GateAnswer::Clear => {}
+            GateAnswer::Held(cause) => self.hold(cause),
+            GateAnswer::Unchecked(gate, unread) => {
                 if matches!(gate, Code::WouldEvict | Code::LastWarmNode | Code::ProbeRunning) {
                     self.hold(Cause::new(
                         gate,
@@ -76,14 +76,14 @@ impl Gates {
     }
 
     /// For an answer about the team's queue.
-    pub fn add_of_team(&mut self, answer: Answer) {
+    pub fn add_of_team(&mut self, answer: GateAnswer) {
         match answer {
-            Answer::Held(cause) => self.user_would_wait = Some(cause),
+            GateAnswer::Held(cause) => self.user_would_wait = Some(cause),
             other => self.add(other),
         }
     }
 
-    pub fn extend(&mut self, answers: Vec<Answer>) {
+    pub fn extend(&mut self, answers: Vec<GateAnswer>) {
         for answer in answers {
             self.add(answer);
         }

@@ -1,6 +1,6 @@
 //! The gates that keep a probe from draining the warm pool, growing it, or asking for a path that is not there.
 
-use super::Answer;
+use super::GateAnswer;
 use crate::objects::Node;
 use crate::pool::autoscaler::{Formula, SAFE_SETTINGS, Scaler};
 use crate::pool::next_node::NextNode;
@@ -71,8 +71,8 @@ pub fn last_warm_node(warm: usize, has_target: bool) -> Option<Cause> {
     ))
 }
 
-pub fn cold_pool_busy(pool: &str, nodes: usize, claims: Seen<usize>) -> Answer {
-    Answer::of(Code::ColdPoolBusy, || {
+pub fn cold_pool_busy(pool: &str, nodes: usize, claims: Seen<usize>) -> GateAnswer {
+    GateAnswer::of(Code::ColdPoolBusy, || {
         let claims = if nodes > 0 { claims.unwrap_or(0) } else { claims? };
         let (has_nodes, has_claims) = (count(nodes, "node"), count(claims, "NodeClaim"));
         Ok((nodes + claims > 0).then(|| {
@@ -93,13 +93,13 @@ pub fn pool_would_grow(
     launches: usize,
     next: &Seen<Vec<NextNode>>,
     nodes: &Seen<Vec<Node>>,
-) -> Answer {
+) -> GateAnswer {
     let autoscaler = &scaler.autoscaler;
     let name = &autoscaler.deployment.metadata.name;
     let unknown = |why: String| {
         format!("This launches a node that autoscaler {name} may keep for good, and its settings are unknown: {why}.")
     };
-    Answer::of(Code::PoolWouldGrow, || {
+    GateAnswer::of(Code::PoolWouldGrow, || {
         let next = next.as_ref()?;
         if !next.iter().any(|node| autoscaler.counts(&node.labels)) {
             return Ok(None);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Answer;
+use super::GateAnswer;
 use crate::objects::{ClusterQueue, Labels, LocalQueue, NAMESPACE_NAME, Quantity, ResourceGroup};
 use crate::pool::placement::selects;
 use crate::pool::queues::Queues;
@@ -13,7 +13,7 @@ use crate::startup::{Cause, Code};
 use crate::text::quote;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Route {
+pub enum QueueRoute {
     NoQueue,
     /// Nobody can ever be preempted there, so Kueue itself shows whether a Space waits.
     TeamQueue,
@@ -30,21 +30,21 @@ pub struct Queueing<'a> {
 }
 
 impl<'a> Queueing<'a> {
-    pub fn route(&self) -> Seen<Route> {
+    pub fn route(&self) -> Seen<QueueRoute> {
         if !self.queues.has_kueue {
-            return Ok(Route::NoQueue);
+            return Ok(QueueRoute::NoQueue);
         }
         // Kueue may put a pod that names no queue in one that we cannot see.
         let local = self.local_queue.as_ref()?;
         if self.pod.queue.is_none() {
-            return Ok(Route::NoQueue);
+            return Ok(QueueRoute::NoQueue);
         }
         let all = self.queues.cluster_queues.as_ref()?;
         // Cohorts can share a parent, so a queue of any cohort may reclaim from the team's.
         let cohorts_preempt = all.iter().any(|queue| queue.cohort().is_some() && queue.can_evict());
         let is_harmless = |team: &ClusterQueue| !team.can_evict() && !(team.cohort().is_some() && cohorts_preempt);
         let team = local.as_ref().and_then(|local| self.queues.cluster_queue(local).ok());
-        Ok(if team.is_some_and(is_harmless) { Route::TeamQueue } else { Route::OwnQueue })
+        Ok(if team.is_some_and(is_harmless) { QueueRoute::TeamQueue } else { QueueRoute::OwnQueue })
     }
 
     pub fn team(&self) -> Seen<TeamQueue<'a>> {
@@ -62,12 +62,12 @@ impl<'a> Queueing<'a> {
     }
 
     /// Held if a user's Space would wait in the team's queue, with the cause that it would have.
-    pub fn user_would_wait(&self, namespace_labels: &Seen<Labels>) -> Answer {
+    pub fn user_would_wait(&self, namespace_labels: &Seen<Labels>) -> GateAnswer {
         if let Some(cause) = self.missing().or_else(|| self.stopped()) {
-            return Answer::Held(cause);
+            return GateAnswer::Held(cause);
         }
         let (selected, quota) = (self.unselected(namespace_labels), self.full());
-        if matches!(selected, Answer::Held(_)) || quota == Answer::Clear { selected } else { quota }
+        if matches!(selected, GateAnswer::Held(_)) || quota == GateAnswer::Clear { selected } else { quota }
     }
 
     pub fn selects_namespace(&self, labels: &Seen<Labels>) -> Seen<bool> {
@@ -135,8 +135,8 @@ impl<'a> Queueing<'a> {
         Some(Cause::stopped_queue(message, &local.metadata.name))
     }
 
-    fn unselected(&self, labels: &Seen<Labels>) -> Answer {
-        Answer::of(Code::QueueRefused, || {
+    fn unselected(&self, labels: &Seen<Labels>) -> GateAnswer {
+        GateAnswer::of(Code::QueueRefused, || {
             let (queue, namespace) = (&self.team()?.queue.metadata.name, self.namespace);
             Ok((!self.selects_namespace(labels)?).then(|| {
                 Cause::new(
@@ -148,8 +148,8 @@ impl<'a> Queueing<'a> {
         })
     }
 
-    fn full(&self) -> Answer {
-        Answer::of(Code::QueueFull, || {
+    fn full(&self) -> GateAnswer {
+        GateAnswer::of(Code::QueueFull, || {
             let team = self.team()?;
             Ok(team.is_full()?.then(|| {
                 let or_evict = if team.queue.can_evict() { ", or evict other work" } else { "" };

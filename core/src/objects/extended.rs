@@ -18,10 +18,10 @@ type Amount = (Intern<String>, i64);
 
 /// Equal sets share one allocation, so that the simulator can copy them as freely as numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Extended(Option<Intern<Amounts>>);
+pub struct Extended(Option<Intern<ExtendedAmounts>>);
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Amounts {
+struct ExtendedAmounts {
     /// In the order of their names, and none is zero.
     each: Vec<Amount>,
     accelerators: i64,
@@ -44,7 +44,7 @@ impl Extended {
         each.sort_unstable();
         let is_accelerator = |(name, _): &&Amount| ACCELERATORS.iter().any(|maker| name.starts_with(maker));
         let accelerators = each.iter().filter(is_accelerator).fold(0_i64, |sum, it| sum.saturating_add(it.1));
-        Self((!each.is_empty()).then(|| Intern::new(Amounts { each, accelerators })))
+        Self((!each.is_empty()).then(|| Intern::new(ExtendedAmounts { each, accelerators })))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -51,7 +51,7 @@ impl Meta {
 /// Takes the server's list of writers, or the one time that a trace holds.
 fn last_write<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
     #[derive(Deserialize)]
-    struct Writer {
+    struct FieldManager {
         time: Option<Timestamp>,
     }
 
@@ -74,7 +74,7 @@ fn last_write<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Times
 
         fn visit_seq<A: de::SeqAccess<'de>>(self, mut writers: A) -> Result<Self::Value, A::Error> {
             let mut latest = None;
-            while let Some(writer) = writers.next_element::<Writer>()? {
+            while let Some(writer) = writers.next_element::<FieldManager>()? {
                 latest = latest.max(writer.time);
             }
             Ok(latest)

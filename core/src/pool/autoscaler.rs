@@ -195,12 +195,12 @@ pub struct Linear {
 
 /// The part of the cluster that an autoscaler counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Size {
+pub struct ClusterSize {
     pub nodes: usize,
     pub millicores: i128,
 }
 
-impl Size {
+impl ClusterSize {
     pub fn with_node_of(self, millicores: i128) -> Self {
         Self { nodes: self.nodes + 1, millicores: self.millicores + millicores }
     }
@@ -212,12 +212,12 @@ impl Linear {
     }
 
     /// `nodes` are those that match the autoscaler's selector.
-    pub fn size<'a>(&self, nodes: impl IntoIterator<Item = &'a Node>) -> Size {
+    pub fn size<'a>(&self, nodes: impl IntoIterator<Item = &'a Node>) -> ClusterSize {
         let counted = nodes.into_iter().filter(|node| self.include_unschedulable_nodes || node.takes_pods());
-        counted.fold(Size::default(), |size, node| size.with_node_of(node.status.allocatable.get("cpu").millis))
+        counted.fold(ClusterSize::default(), |size, node| size.with_node_of(node.status.allocatable.get("cpu").millis))
     }
 
-    pub fn replicas(&self, size: Size) -> usize {
+    pub fn replicas(&self, size: ClusterSize) -> usize {
         let share = |amount: f64, per_replica: f64| {
             if per_replica <= 0.0 {
                 return 1;
@@ -231,7 +231,7 @@ impl Linear {
     }
 
     /// The replicas before and after one more node, if that node earns the pool another placeholder.
-    pub fn growth(&self, size: Size, node_millicores: i128) -> Option<(usize, usize)> {
+    pub fn growth(&self, size: ClusterSize, node_millicores: i128) -> Option<(usize, usize)> {
         let before = self.replicas(size);
         let after = self.replicas(size.with_node_of(node_millicores));
         (after > before).then_some((before, after))
@@ -247,8 +247,8 @@ mod tests {
 
     const NODE: i128 = 47_810;
 
-    fn nodes(n: usize) -> Size {
-        Size { nodes: n, millicores: NODE * n as i128 }
+    fn nodes(n: usize) -> ClusterSize {
+        ClusterSize { nodes: n, millicores: NODE * n as i128 }
     }
 
     #[test]

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use internment::Intern;
 use jiff::Timestamp;
-pub use log::{Assembler, Compactor, Entry, LineError, OPENING, Remains};
+pub use log::{Assembler, Compactor, DemandEntry, LineError, OPENING, OpenSessions};
 use serde::{Deserialize, Serialize};
 pub use sessions::Sessions;
 

@@ -1,10 +1,10 @@
 //! Answers a question about demand: with a replay of one pool, or with a search that later weeks judge.
 
-use super::answer::{Advice, Answer, Candidate, Name, Question, Weeks, rounded};
+use super::answer::{Advice, CandidateKind, CandidatePool, SizingAnswer, SizingQuestion, Weeks, rounded};
 use super::calendar::{Calendar, HOURS_A_WEEK};
 use super::check::SelfCheck;
-use super::history::{History, Request};
-use super::judge::Judge;
+use super::choose::PoolChooser;
+use super::history::{DemandHistory, SpaceRequest};
 use super::model::{Model, Pool};
 use super::search::{Search, placeholder_sizes};
 use super::split::Split;
@@ -16,19 +16,19 @@ use crate::text;
 const RUN_UP: Ms = 2 * DAY;
 
 pub struct Advisor<'a> {
-    pub history: &'a History,
+    pub history: &'a DemandHistory,
     pub model: &'a Model,
-    pub question: &'a Question,
+    pub question: &'a SizingQuestion,
 }
 
 impl<'a> Advisor<'a> {
     /// Replays one pool over all the demand, however little. `advice` is then that pool's kind.
-    pub fn try_pool(&self, pool: &Pool) -> Answer {
+    pub fn try_pool(&self, pool: &Pool) -> SizingAnswer {
         self.replay_everything(Advice::of(pool), Some(pool))
     }
 
     /// `progress` hears of each replay of the search.
-    pub fn advise(&self, progress: &mut dyn FnMut()) -> Answer {
+    pub fn advise(&self, progress: &mut dyn FnMut()) -> SizingAnswer {
         let counted = time::without(&self.history.watched, &self.question.excluded);
         let split = match Split::of(self.history, &counted, self.question.objective) {
             Ok(split) => split,
@@ -65,7 +65,7 @@ impl<'a> Advisor<'a> {
         if !search.sees_the_whole_week() {
             answer.notes.push("Some hours of the week were never watched, so only fixed pools were considered.".into());
         }
-        Judge { question: self.question, earlier: &earlier, later: &later, fits: &fits, none: &none }
+        PoolChooser { question: self.question, earlier: &earlier, later: &later, fits: &fits, none: &none }
             .choose(&mut answer);
         answer
     }
@@ -91,26 +91,28 @@ impl<'a> Advisor<'a> {
         ))
     }
 
-    fn replay_everything(&self, advice: Advice, tried: Option<&Pool>) -> Answer {
+    fn replay_everything(&self, advice: Advice, tried: Option<&Pool>) -> SizingAnswer {
         let counted = time::without(&self.history.replayed(), &self.question.excluded);
         let trial = self.trial(&self.history.requests, &counted, 0);
         let none = trial.run(&Pool::none());
         let mut answer = self.answer(advice, &trial, &none, &counted);
         answer.starts_by_hour_of_week =
             self.demand_by_hour(&time::without(&self.history.watched, &self.question.excluded));
-        answer
-            .candidates
-            .extend(tried.map(|pool| Candidate::new(Name::Tried, pool, &trial.run(pool), &none, self.question)));
+        answer.candidates.extend(
+            tried.map(|pool| CandidatePool::new(CandidateKind::Tried, pool, &trial.run(pool), &none, self.question)),
+        );
         answer
     }
 
     /// With no pool and today's, over the time that is `counted`.
-    pub(super) fn answer(&self, advice: Advice, trial: &Trial, none: &Tally, counted: &[Stretch]) -> Answer {
+    pub(super) fn answer(&self, advice: Advice, trial: &Trial, none: &Tally, counted: &[Stretch]) -> SizingAnswer {
         let question = self.question;
         let current = question.current.as_ref();
-        let mut candidates = vec![Candidate::new(Name::None, &Pool::none(), none, none, question)];
-        candidates.extend(current.map(|pool| Candidate::new(Name::Current, pool, &trial.run(pool), none, question)));
-        Answer {
+        let mut candidates = vec![CandidatePool::new(CandidateKind::None, &Pool::none(), none, none, question)];
+        candidates.extend(
+            current.map(|pool| CandidatePool::new(CandidateKind::Current, pool, &trial.run(pool), none, question)),
+        );
+        SizingAnswer {
             schema: 1,
             sessions: self.history.requests.len(),
             advice,
@@ -142,7 +144,7 @@ impl<'a> Advisor<'a> {
         starts.into_iter().zip(calendar.time_by_hour_of_week()).map(rate).collect()
     }
 
-    pub(super) fn trial(&self, requests: &[Request], counted: &[Stretch], run_up: Ms) -> Trial<'a> {
+    pub(super) fn trial(&self, requests: &[SpaceRequest], counted: &[Stretch], run_up: Ms) -> Trial<'a> {
         Trial::new(requests, counted, run_up, (self.model, self.question.within, &self.question.time_zone))
     }
 }

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::bursts::Burst;
 use super::check::SelfCheck;
+use super::dimensions::Dimensions;
 use super::model::{Count, Pool};
-use super::size::Size;
 use super::time::{self, Ms, Stretch};
 use super::trial::Tally;
 use crate::pool::plan::{Promise, Window};
@@ -15,13 +15,13 @@ use crate::slo::Interval;
 
 /// The goal, and what the answer is worked out with.
 #[derive(Clone, Debug)]
-pub struct Question {
+pub struct SizingQuestion {
     /// This share of starts, within this time.
     pub objective: f64,
     pub within: Ms,
     pub time_zone: TimeZone,
     /// The size that is preferred, and whether others may be advised.
-    pub placeholder: Size,
+    pub placeholder: Dimensions,
     pub may_resize: bool,
     /// The most that `pool apply` takes, and whether a larger pool may be advised all the same.
     pub max_placeholders: usize,
@@ -34,7 +34,7 @@ pub struct Question {
     pub price: Option<f64>,
 }
 
-impl Question {
+impl SizingQuestion {
     /// A note, if `pool apply` would refuse this pool.
     pub(super) fn past_the_cap(&self, pool: &Pool) -> Option<String> {
         let (cap, peak) = (self.max_placeholders, pool.peak());
@@ -67,7 +67,7 @@ pub struct WorkshopPool {
     pub spaces: usize,
     /// Those of them that the team's quota admits.
     pub admitted: usize,
-    pub space: Size,
+    pub space: Dimensions,
     pub over_ms: Ms,
     /// Other users' Spaces that are expected to be running.
     pub other_spaces: usize,
@@ -80,7 +80,7 @@ pub struct WorkshopPool {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Answer {
+pub struct SizingAnswer {
     pub schema: u32,
     pub sessions: usize,
     pub advice: Advice,
@@ -95,9 +95,9 @@ pub struct Answer {
     /// The first choice failed in the judged weeks, so they had a say in the advice.
     #[serde(rename = "second_choice")]
     pub is_second_choice: bool,
-    pub candidates: Vec<Candidate>,
+    pub candidates: Vec<CandidatePool>,
     /// Fixed pools of other sizes, over the same weeks.
-    pub alternatives: Vec<Candidate>,
+    pub alternatives: Vec<CandidatePool>,
     /// Those that no pool absorbs.
     pub bursts: Vec<Burst>,
     pub workshop: Option<WorkshopPool>,
@@ -107,14 +107,14 @@ pub struct Answer {
     pub notes: Vec<String>,
 }
 
-impl Answer {
-    pub fn candidate(&self, name: Name) -> Option<&Candidate> {
+impl SizingAnswer {
+    pub fn candidate(&self, name: CandidateKind) -> Option<&CandidatePool> {
         self.candidates.iter().find(|candidate| candidate.name == name)
     }
 
     /// The pool that the answer is about: the one tried, or else the one advised.
-    pub fn chosen(&self) -> Option<&Candidate> {
-        self.candidate(Name::Tried).or_else(|| self.candidate(Name::Recommended))
+    pub fn chosen(&self) -> Option<&CandidatePool> {
+        self.candidate(CandidateKind::Tried).or_else(|| self.candidate(CandidateKind::Recommended))
     }
 
     /// From the judged weeks. They flatter a second choice, which therefore promises just the objective.
@@ -127,7 +127,7 @@ impl Answer {
         let share = match self.fitted {
             Some(_) if self.is_second_choice => self.objective,
             Some(_) => replayed,
-            None => replayed.min(self.candidate(Name::Tried)?.pool.plan()?.promise?.share),
+            None => replayed.min(self.candidate(CandidateKind::Tried)?.pool.plan()?.promise?.share),
         };
         Some(Promise {
             share,
@@ -167,7 +167,7 @@ impl Weeks {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Name {
+pub enum CandidateKind {
     None,
     Current,
     BestFixed,
@@ -177,13 +177,13 @@ pub enum Name {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Candidate {
-    pub name: Name,
+pub struct CandidatePool {
+    pub name: CandidateKind,
     #[serde(skip)]
     pub pool: Pool,
     /// Of a fixed pool.
     pub placeholders: Option<usize>,
-    pub placeholder: Option<Size>,
+    pub placeholder: Option<Dimensions>,
     /// As a plan file.
     pub plan: Option<String>,
     pub starts: usize,
@@ -201,8 +201,8 @@ pub struct Candidate {
     pub waiting_saved_hours: f64,
 }
 
-impl Candidate {
-    pub fn new(name: Name, pool: &Pool, tally: &Tally, none: &Tally, question: &Question) -> Self {
+impl CandidatePool {
+    pub fn new(name: CandidateKind, pool: &Pool, tally: &Tally, none: &Tally, question: &SizingQuestion) -> Self {
         let (counts, baseline) = (tally.total, none.total);
         let (hours, extra) = (time::hours(counts.node_time), time::hours(counts.node_time - baseline.node_time));
         let priced = |hours: f64| question.price.map(|price| (hours * price * 100.0).round() / 100.0);

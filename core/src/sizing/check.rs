@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::history::Request;
+use super::history::SpaceRequest;
 use super::model::Pool;
 use super::simulator::Placed;
 use super::trial::Trial;
@@ -21,7 +21,7 @@ pub struct SelfCheck {
 impl SelfCheck {
     /// Of the starts `since` the pool has been as it is. `None` if the path of none was seen.
     pub fn of(trial: &Trial, current: &Pool, since: Option<Timestamp>) -> Option<Self> {
-        let is_evidence = |request: &Request| {
+        let is_evidence = |request: &SpaceRequest| {
             request.path.is_some_and(|path| path != Path::Unknown)
                 && since.is_none_or(|since| request.start >= since.as_millisecond())
         };

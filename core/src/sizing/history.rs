@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::size::Size;
+use super::dimensions::Dimensions;
 use super::time::{self, Ms, Stretch, WEEK};
 use crate::record::demand::Demand;
 use crate::startup::Path;
@@ -12,11 +12,11 @@ pub const STILL_RUNNING: Ms = Ms::MAX;
 
 /// One session.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Request {
+pub struct SpaceRequest {
     pub start: Ms,
     pub end: Ms,
-    pub size: Size,
-    /// The zone of its volume, by its place in [`History::zones`].
+    pub size: Dimensions,
+    /// The zone of its volume, by its place in [`DemandHistory::zones`].
     pub zone: Option<u8>,
     /// The path that it was seen to take.
     pub path: Option<Path>,
@@ -25,10 +25,10 @@ pub struct Request {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct History {
+pub struct DemandHistory {
     /// In the order of their starts.
-    pub requests: Vec<Request>,
-    pub zones: Zones,
+    pub requests: Vec<SpaceRequest>,
+    pub zones: ZoneNumbers,
     /// When a start would have been recorded. In order and apart.
     pub watched: Vec<Stretch>,
     /// Whether a log says so. Of a table it is inferred.
@@ -37,9 +37,9 @@ pub struct History {
 
 /// Numbers zones as they are met.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Zones(BTreeMap<String, u8>);
+pub struct ZoneNumbers(BTreeMap<String, u8>);
 
-impl Zones {
+impl ZoneNumbers {
     /// More than any region has.
     pub const MOST: u8 = 16;
 
@@ -56,14 +56,14 @@ impl Zones {
     }
 }
 
-impl History {
+impl DemandHistory {
     pub fn add_log(&mut self, log: &Demand) {
         self.requests.reserve_exact(log.sessions.len());
         for session in &log.sessions {
-            self.requests.push(Request {
+            self.requests.push(SpaceRequest {
                 start: session.started_at.as_millisecond(),
                 end: session.ended_at.map_or(STILL_RUNNING, |end| end.as_millisecond()),
-                size: Size::of_pod(&session.requests),
+                size: Dimensions::of_pod(&session.requests),
                 zone: session.zone.as_deref().and_then(|zone| self.zones.number(zone)),
                 path: session.path,
                 already_running: session.already_running,
@@ -75,7 +75,7 @@ impl History {
 
     /// A table does not say when it was kept. We take it to be from its first start to its last, but for any week
     /// without one. Its last ends come after it stopped taking starts, so that time is not quiet either.
-    pub fn add_table(&mut self, mut rows: Vec<Request>) {
+    pub fn add_table(&mut self, mut rows: Vec<SpaceRequest>) {
         rows.sort_by_key(|row| row.start);
         let runs = rows.chunk_by(|before, after| after.start - before.start < WEEK);
         let watched: Vec<Stretch> = runs.filter_map(|run| Some(run.first()?.start..run.last()?.start + 1)).collect();
@@ -92,14 +92,14 @@ impl History {
         self.watched = time::merged(self.watched.drain(..).chain(watched));
     }
 
-    pub fn starts(&self) -> impl DoubleEndedIterator<Item = &Request> {
+    pub fn starts(&self) -> impl DoubleEndedIterator<Item = &SpaceRequest> {
         self.requests.iter().filter(|request| !request.already_running)
     }
 
     /// From the first start to the last end.
     pub fn span(&self) -> Option<Stretch> {
         let data_ends = self.watched.last().map_or(Ms::MIN, |last| last.end);
-        let end = |request: &Request| match request.end {
+        let end = |request: &SpaceRequest| match request.end {
             STILL_RUNNING => data_ends.max(request.start + 1),
             end => end.max(request.start + 1),
         };

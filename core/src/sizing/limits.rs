@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::history::History;
+use super::history::DemandHistory;
 use super::time::{self, DAY, MINUTE, Ms};
 
 /// A whole demand log of 10,000 users who each start a Space every working day. The readers hold to it.
@@ -29,7 +29,7 @@ pub enum PastLimit {
     Length(Timestamp, Timestamp),
 }
 
-pub fn check(history: &History) -> Result<(), PastLimit> {
+pub fn check(history: &DemandHistory) -> Result<(), PastLimit> {
     let watched = history.watched.first().zip(history.watched.last()).map(|(first, last)| first.start..last.end);
     if let Some(span) = history.span().into_iter().chain(watched).find(|span| span.end - span.start > LONGEST) {
         return Err(PastLimit::Length(time::timestamp(span.start), time::timestamp(span.end)));

@@ -12,7 +12,7 @@ const FEWEST: usize = 5;
 const LATEST: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Step {
+pub enum StartStep {
     WarmStart,
     PreemptStart,
     Launch,
@@ -20,9 +20,9 @@ pub enum Step {
 }
 
 #[derive(Debug, Default)]
-pub struct Measured(BTreeMap<Step, VecDeque<Ms>>);
+pub struct MeasuredTimes(BTreeMap<StartStep, VecDeque<Ms>>);
 
-impl Measured {
+impl MeasuredTimes {
     /// Results come oldest first.
     pub fn add(&mut self, result: &StartResult) {
         // A drill's starts slow each other, and one drill would outvote weeks of others.
@@ -31,17 +31,17 @@ impl Measured {
         // The simulator adds any pull itself.
         let on_a_warm_node = latency - phase(Phase::Image).unwrap_or(0.0);
         match result.path {
-            Path::Coexist | Path::Spare => self.record(Step::WarmStart, Some(on_a_warm_node)),
-            Path::Preempt => self.record(Step::PreemptStart, Some(on_a_warm_node)),
+            Path::Coexist | Path::Spare => self.record(StartStep::WarmStart, Some(on_a_warm_node)),
+            Path::Preempt => self.record(StartStep::PreemptStart, Some(on_a_warm_node)),
             Path::Cold => {
-                self.record(Step::Launch, phase(Phase::Provision));
-                self.record(Step::Pull, phase(Phase::Image));
+                self.record(StartStep::Launch, phase(Phase::Provision));
+                self.record(StartStep::Pull, phase(Phase::Image));
             }
             Path::Unknown => {}
         }
     }
 
-    fn record(&mut self, step: Step, ms: Option<f64>) {
+    fn record(&mut self, step: StartStep, ms: Option<f64>) {
         const LONGEST_MS: f64 = 86_400_000.0;
         let samples = self.0.entry(step).or_default();
         samples.extend(ms.filter(|ms| (0.0..=LONGEST_MS).contains(ms)).map(|ms| ms.round() as Ms));
@@ -51,7 +51,7 @@ impl Measured {
     }
 
     /// The median, and how many starts it is of.
-    pub fn median(&self, step: Step) -> Option<(Ms, usize)> {
+    pub fn median(&self, step: StartStep) -> Option<(Ms, usize)> {
         let mut samples = Vec::from(self.0.get(&step).filter(|samples| samples.len() >= FEWEST)?.clone());
         samples.sort_unstable();
         Some((samples[samples.len() / 2], samples.len()))

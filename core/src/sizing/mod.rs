@@ -1,22 +1,22 @@
 //! How many warm nodes to keep, and when: a simulator of the scheduler and Karpenter, and a search over it.
 //!
-//! [`Advisor`] takes a [`History`] of demand, a [`Model`] of the cluster and a [`Question`], and gives an [`Answer`].
+//! [`Advisor`] takes a [`DemandHistory`] of demand, a [`Model`] of the cluster and a [`SizingQuestion`], and gives an [`SizingAnswer`].
 
 mod advise;
 pub mod answer;
 mod bursts;
 mod calendar;
 mod check;
+mod choose;
+pub mod dimensions;
 pub mod history;
-mod judge;
 pub mod limits;
-mod load;
 pub mod measured;
 pub mod model;
 pub mod promised;
 mod search;
+mod sessions;
 mod simulator;
-pub mod size;
 mod split;
 #[cfg(test)]
 mod tests;
@@ -25,7 +25,7 @@ mod trial;
 pub mod workshop;
 
 pub use advise::Advisor;
-pub use answer::{Answer, Question};
-pub use history::History;
+pub use answer::{SizingAnswer, SizingQuestion};
+pub use dimensions::Dimensions;
+pub use history::DemandHistory;
 pub use model::{Model, Pool};
-pub use size::Size;

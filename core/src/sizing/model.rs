@@ -2,14 +2,14 @@
 
 use jiff::tz::TimeZone;
 
-use super::size::Size;
+use super::dimensions::Dimensions;
 use super::time::{self, DAY, MINUTE, Ms, QUARTER, SECOND, Stretch, WEEK};
 use crate::pool::plan::Plan;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Model {
     /// After its DaemonSets. All nodes are alike.
-    pub node: Size,
+    pub node: Dimensions,
     pub times: Times,
     /// How long a node stays empty. `None` for ever.
     pub consolidate_after: Option<Ms>,
@@ -25,7 +25,7 @@ pub struct Model {
 
 impl Model {
     /// The set-up of AWS's guide.
-    pub fn new(node: Size) -> Self {
+    pub fn new(node: Dimensions) -> Self {
         Self {
             node,
             times: Times::GUIDE,
@@ -72,7 +72,7 @@ impl Times {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pool {
-    pub placeholder: Size,
+    pub placeholder: Dimensions,
     pub count: Count,
 }
 
@@ -97,15 +97,15 @@ impl Count {
 }
 
 impl Pool {
-    pub fn fixed(placeholder: Size, count: usize) -> Self {
+    pub fn fixed(placeholder: Dimensions, count: usize) -> Self {
         Self { placeholder, count: Count::Fixed(count) }
     }
 
     pub fn none() -> Self {
-        Self::fixed(Size::default(), 0)
+        Self::fixed(Dimensions::default(), 0)
     }
 
-    pub fn planned(placeholder: Size, plan: Plan) -> Self {
+    pub fn planned(placeholder: Dimensions, plan: Plan) -> Self {
         Self { placeholder, count: Count::Planned(Box::new(plan)) }
     }
 

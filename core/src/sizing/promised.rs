@@ -1,10 +1,10 @@
 //! The placeholders that a plan was worked out for. `pool` sets only their number, so their size may differ.
 
-use super::Size;
+use super::Dimensions;
 use crate::objects::{Deployment, Quantity};
 use crate::pool::plan::{Plan, Requests};
 
-pub fn requests(size: Size) -> Requests {
+pub fn requests(size: Dimensions) -> Requests {
     Requests {
         cpu: Quantity { millis: size.millicpus.into() },
         memory: Quantity::whole(size.bytes),
@@ -13,15 +13,15 @@ pub fn requests(size: Size) -> Requests {
     }
 }
 
-pub fn placeholder(plan: &Plan) -> Option<Size> {
+pub fn placeholder(plan: &Plan) -> Option<Dimensions> {
     let Requests { cpu, memory, gpus, extended } = plan.promise?.placeholder?;
-    Some(Size { extended, ..Size::pod(cpu, memory, gpus) })
+    Some(Dimensions { extended, ..Dimensions::pod(cpu, memory, gpus) })
 }
 
 /// Says so if the pool's placeholders are of another size, by over a tenth of any resource that the plan names.
 pub fn misfit(plan: &Plan, pool: &Deployment) -> Option<String> {
-    let (promised, real) = (placeholder(plan)?, Size::of_pod(&pool.spec.template.spec.requests()));
-    let amounts = |size: Size| [size.millicpus, size.bytes, size.milligpus];
+    let (promised, real) = (placeholder(plan)?, Dimensions::of_pod(&pool.spec.template.spec.requests()));
+    let amounts = |size: Dimensions| [size.millicpus, size.bytes, size.milligpus];
     let differs = |(promised, real): (i64, i64)| promised > 0 && (promised - real).abs() * 10 > promised;
     let extended = promised.extended.amounts().map(|(name, amount)| (amount, real.extended.get(name)));
     amounts(promised).into_iter().zip(amounts(real)).chain(extended).any(differs).then(|| {

@@ -1,6 +1,6 @@
 //! Parts the watched time into the earlier weeks that shape a plan, and the later ones that judge it.
 
-use super::history::History;
+use super::history::DemandHistory;
 use super::time::{self, DAY, Ms, Stretch, WEEK};
 use crate::text;
 
@@ -29,7 +29,7 @@ pub enum TooLittle {
 
 impl Split {
     /// The last third is judged, in whole weeks so that each weekday has its say. Up to half, if it has too few starts.
-    pub fn of(history: &History, counted: &[Stretch], objective: f64) -> Result<Self, TooLittle> {
+    pub fn of(history: &DemandHistory, counted: &[Stretch], objective: f64) -> Result<Self, TooLittle> {
         let total = time::total(counted);
         if total < LEAST_WATCHED {
             return Err(TooLittle::Time(total));

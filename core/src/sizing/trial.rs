@@ -5,10 +5,10 @@ use std::ops::AddAssign;
 use jiff::tz::TimeZone;
 
 use super::calendar::{Calendar, HOURS_A_WEEK, Hour};
-use super::history::Request;
-use super::load::Load;
+use super::history::SpaceRequest;
 use super::model::{Model, Pool};
-use super::simulator::{self, Outcome, Placed, Replay};
+use super::sessions::SortedSessions;
+use super::simulator::{self, Placed, Replay, ReplayOutcome};
 use super::time::{self, MINUTE, Ms, Stretch};
 use crate::slo::Interval;
 
@@ -92,7 +92,7 @@ pub struct Trial<'a> {
     pub calendar: Calendar,
     /// Starts beyond those of the load that a quota holds back. No pool makes them fast.
     pub held_back: usize,
-    load: Load,
+    load: SortedSessions,
     /// The starts that count, each with its hour in the calendar.
     counted: Vec<(usize, usize)>,
     occasions: usize,
@@ -100,10 +100,10 @@ pub struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     /// The replay begins `run_up` before the time that is `counted`, and goes through its gaps.
-    pub fn new(requests: &[Request], counted: &[Stretch], run_up: Ms, terms: (&'a Model, Ms, &TimeZone)) -> Self {
+    pub fn new(requests: &[SpaceRequest], counted: &[Stretch], run_up: Ms, terms: (&'a Model, Ms, &TimeZone)) -> Self {
         let (model, within, zone) = terms;
         let during = counted.first().zip(counted.last()).map_or(0..0, |(first, last)| first.start - run_up..last.end);
-        let (load, calendar) = (Load::new(requests, during), Calendar::new(counted, zone));
+        let (load, calendar) = (SortedSessions::new(requests, during), Calendar::new(counted, zone));
         let starts = load.requests.iter().enumerate().filter(|(_, request)| !request.already_running);
         let counted: Vec<_> =
             starts.filter_map(|(index, request)| Some((index, calendar.hour_of(request.start)?))).collect();
@@ -116,12 +116,12 @@ impl<'a> Trial<'a> {
         &self.load.during
     }
 
-    pub fn starts(&self) -> impl ExactSizeIterator<Item = &Request> {
+    pub fn starts(&self) -> impl ExactSizeIterator<Item = &SpaceRequest> {
         self.counted.iter().map(|&(index, _)| &self.load.requests[index])
     }
 
     /// What became of each start that counts.
-    pub fn outcomes(&self, pool: &Pool) -> Vec<(&Request, Outcome)> {
+    pub fn outcomes(&self, pool: &Pool) -> Vec<(&SpaceRequest, ReplayOutcome)> {
         let replay = simulator::replay(&self.load, self.model, pool);
         self.counted.iter().map(|&(index, _)| (&self.load.requests[index], replay.outcomes[index])).collect()
     }

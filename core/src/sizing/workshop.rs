@@ -4,12 +4,12 @@ use jiff::civil::Time;
 use jiff::tz::TimeZone;
 
 use super::advise::Advisor;
-use super::answer::{Advice, Answer, Candidate, Name, WorkshopPool};
-use super::history::{Request, STILL_RUNNING};
-use super::load::Load;
+use super::answer::{Advice, CandidateKind, CandidatePool, SizingAnswer, WorkshopPool};
+use super::dimensions::Dimensions;
+use super::history::{STILL_RUNNING, SpaceRequest};
 use super::model::{Model, Pool, Times};
-use super::simulator::{self, Outcome, Placed};
-use super::size::Size;
+use super::sessions::SortedSessions;
+use super::simulator::{self, Placed, ReplayOutcome};
 use super::time::{self, MINUTE, Ms, Stretch, WEEK};
 use crate::pool::plan::{Plan, When, Window};
 use crate::text;
@@ -19,20 +19,20 @@ const MOST_SPARES: usize = 20;
 
 /// Spaces that start evenly over some time, on nodes that others already use.
 #[derive(Clone, Debug)]
-pub struct Crowd {
+pub struct Attendees {
     pub spaces: usize,
-    pub size: Size,
+    pub size: Dimensions,
     pub over: Ms,
-    pub others: Vec<Size>,
+    pub others: Vec<Dimensions>,
 }
 
-impl Crowd {
+impl Attendees {
     /// The fewest placeholders with which every start is warm, and no slower than `within`.
-    pub fn placeholders(&self, model: &Model, placeholder: Size, within: Ms) -> Option<usize> {
-        let load = Load::new(&self.requests(0, 1, STILL_RUNNING), 0..self.over + 2);
+    pub fn placeholders(&self, model: &Model, placeholder: Dimensions, within: Ms) -> Option<usize> {
+        let load = SortedSessions::new(&self.requests(0, 1, STILL_RUNNING), 0..self.over + 2);
         let is_enough = |&count: &usize| {
             let replay = simulator::replay(&load, model, &Pool::fixed(placeholder, count));
-            let is_fine = |outcome: &Outcome| outcome.placed == Placed::Warm && outcome.is_within(within);
+            let is_fine = |outcome: &ReplayOutcome| outcome.placed == Placed::Warm && outcome.is_within(within);
             replay.outcomes.iter().skip(self.others.len()).all(is_fine)
         };
         let counts: Vec<usize> = (0..=self.spaces + self.others.len()).collect();
@@ -40,18 +40,21 @@ impl Crowd {
     }
 
     /// The others are there from `since`, and the crowd from `at` until `end`.
-    fn requests(&self, since: Ms, at: Ms, end: Ms) -> Vec<Request> {
-        let running = Request { start: since, end: STILL_RUNNING, already_running: true, ..Request::default() };
-        let others = self.others.iter().map(|&size| Request { size, ..running });
+    fn requests(&self, since: Ms, at: Ms, end: Ms) -> Vec<SpaceRequest> {
+        let running =
+            SpaceRequest { start: since, end: STILL_RUNNING, already_running: true, ..SpaceRequest::default() };
+        let others = self.others.iter().map(|&size| SpaceRequest { size, ..running });
         let starts = (0..self.spaces).map(|nth| at + self.over * nth as Ms / self.spaces as Ms);
-        others.chain(starts.map(|start| Request { start, end, size: self.size, ..Request::default() })).collect()
+        others
+            .chain(starts.map(|start| SpaceRequest { start, end, size: self.size, ..SpaceRequest::default() }))
+            .collect()
     }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Workshop {
     pub spaces: usize,
-    pub size: Size,
+    pub size: Dimensions,
     pub at: Ms,
     pub over: Ms,
     /// From `at` until its Spaces stop.
@@ -62,11 +65,11 @@ pub struct Workshop {
 
 impl Advisor<'_> {
     /// The advice is today's pool with one dated window more. There is none if the quota would hold a Space back.
-    pub fn workshop(&self, workshop: Workshop) -> Answer {
+    pub fn workshop(&self, workshop: Workshop) -> SizingAnswer {
         let (model, question) = (self.model, self.question);
         let Workshop { spaces, size, at, over, lasts, quota } = workshop;
         let admitted = quota.map_or(spaces, |quota| quota.min(spaces));
-        let crowd = Crowd { spaces, size, over, others: self.busiest_at(at) };
+        let crowd = Attendees { spaces, size, over, others: self.busiest_at(at) };
         // Many nodes are asked for at once, so there is time for one launch to fail.
         let lead = Times { launch: model.times.launch * 2, ..model.times }.lead();
         let (from, to) = (at - lead, at + lasts.max(over + MINUTE));
@@ -78,7 +81,8 @@ impl Advisor<'_> {
         let mut as_admitted = self.trial(&requests[..crowd.others.len() + admitted], counted, 0);
         as_admitted.held_back = spaces - admitted;
         let none = as_admitted.run(&Pool::none());
-        let mut answer = Answer { sessions: spaces, ..self.answer(Advice::Unreachable, &as_admitted, &none, counted) };
+        let mut answer =
+            SizingAnswer { sessions: spaces, ..self.answer(Advice::Unreachable, &as_admitted, &none, counted) };
         answer.notes.extend((admitted < spaces).then(|| {
             format!(
                 "The team's unused quota admits {admitted} of the {}. The other {} would wait in the queue, or evict \
@@ -119,7 +123,13 @@ impl Advisor<'_> {
         answer.notes.extend(question.past_the_cap(&advised));
         if admitted == spaces {
             answer.advice = Advice::of(if todays_is_enough { &today } else { &advised });
-            answer.candidates.push(Candidate::new(Name::Recommended, &advised, &trial.run(&advised), &none, question));
+            answer.candidates.push(CandidatePool::new(
+                CandidateKind::Recommended,
+                &advised,
+                &trial.run(&advised),
+                &none,
+                question,
+            ));
         }
         let other_spaces = crowd.others.len();
         answer.workshop = Some(WorkshopPool {
@@ -137,7 +147,7 @@ impl Advisor<'_> {
     }
 
     /// The Spaces that ran at this time of the week, in the busiest of the last four weeks that were watched then.
-    fn busiest_at(&self, at: Ms) -> Vec<Size> {
+    fn busiest_at(&self, at: Ms) -> Vec<Dimensions> {
         let first = self.history.watched.first().map_or(at, |watched| watched.start);
         let moments = (0..).map(|weeks| at - weeks * WEEK).take_while(|&moment| moment >= first);
         let watched = moments.filter(|&moment| time::holding(&self.history.watched, moment).is_some());
@@ -145,7 +155,7 @@ impl Advisor<'_> {
             let running = self.history.requests.iter().filter(|request| (request.start..request.end).contains(&moment));
             running.map(|request| request.size).collect::<Vec<_>>()
         });
-        let nodes = |sizes: &[Size]| sizes.iter().map(|size| size.share_of(self.model.node)).sum::<f64>();
+        let nodes = |sizes: &[Dimensions]| sizes.iter().map(|size| size.share_of(self.model.node)).sum::<f64>();
         running.max_by(|a, b| nodes(a).total_cmp(&nodes(b))).unwrap_or_default()
     }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::coverage::Coverage;
-use super::facts::{CountsAs, Outcome, ProbeFacts, ProbedSpace, StartKind, named};
+use super::facts::{CountsAs, ProbeFacts, ProbeTarget, SlotOutcome, StartKind, named};
 use super::period::{DAY, Period, Second, timestamp};
 use super::record_gaps::RecordCoverage;
 use super::report::{
@@ -104,7 +104,7 @@ pub fn assemble(mut facts: ReportFacts, terms: &ReportTerms) -> Report {
 }
 
 /// A skipped probe made no Space, and CloudWatch tells of none, so the config fills in.
-fn space_of<'a>(name: &str, facts: &'a ProbeFacts, terms: &'a ReportTerms) -> Option<&'a ProbedSpace> {
+fn space_of<'a>(name: &str, facts: &'a ProbeFacts, terms: &'a ReportTerms) -> Option<&'a ProbeTarget> {
     facts.space.as_ref().or_else(|| terms.probe(name)?.space.as_ref())
 }
 
@@ -165,7 +165,7 @@ fn slots_of_results(
     due.into_iter().collect()
 }
 
-fn tally(outcomes: &[Outcome], period: Period, terms: &ReportTerms) -> GoodCount {
+fn tally(outcomes: &[SlotOutcome], period: Period, terms: &ReportTerms) -> GoodCount {
     let mut tally = GoodCount::default();
     for outcome in outcomes.iter().filter(|outcome| terms.counts(period, outcome.at)) {
         if let Some(good) = outcome.counts_as.good() {

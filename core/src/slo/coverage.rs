@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::ReportTerms;
-use super::facts::{CountsAs, Outcome};
+use super::facts::{CountsAs, SlotOutcome};
 use super::period::{Period, Second};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,7 +33,7 @@ enum SlotState {
 }
 
 impl SlotState {
-    fn of(outcome: &Outcome) -> Self {
+    fn of(outcome: &SlotOutcome) -> Self {
         match outcome.counts_as {
             CountsAs::Good | CountsAs::Bad => Self::Covered,
             CountsAs::Busy | CountsAs::Unmeasured => Self::NotCounted,
@@ -44,7 +44,7 @@ impl SlotState {
 
 impl Coverage {
     /// Against a schedule's `slots` in the period. A slot younger than `patience` may yet get its result.
-    pub fn of_schedule(slots: &[Second], outcomes: &[Outcome], patience: Second, terms: &ReportTerms) -> Self {
+    pub fn of_schedule(slots: &[Second], outcomes: &[SlotOutcome], patience: Second, terms: &ReportTerms) -> Self {
         let mut states = vec![SlotState::Missing; slots.len()];
         for state in [SlotState::Covered, SlotState::NotCounted, SlotState::Paused] {
             for outcome in outcomes.iter().filter(|outcome| SlotState::of(outcome) == state) {
@@ -70,7 +70,7 @@ impl Coverage {
     }
 
     /// Without a schedule, only the results themselves show what was tried. Any of the `lost` may have been one.
-    pub fn of_results(outcomes: &[Outcome], lost: u64, terms: &ReportTerms) -> Self {
+    pub fn of_results(outcomes: &[SlotOutcome], lost: u64, terms: &ReportTerms) -> Self {
         let slots = outcomes.iter().map(|outcome| (outcome.at, SlotState::of(outcome), outcome.times.into()));
         let coverage = Self::of(slots, terms);
         Self { expected: coverage.expected.saturating_add(lost), ..coverage }

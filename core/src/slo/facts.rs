@@ -68,13 +68,13 @@ pub struct ProbeFacts {
     pub intended: Option<Path>,
     pub good_within_ms: Option<f64>,
     /// What its newest result was of.
-    pub space: Option<ProbedSpace>,
+    pub space: Option<ProbeTarget>,
     /// Its results of the period are from several namespaces, so it speaks for none of them.
     pub is_mixed: bool,
     /// Any of its results is of a resume. Not all need be: a first start that fails is the result.
     pub has_resumed: bool,
     /// Oldest first, over all of [`ReportTerms::reach`](super::ReportTerms::reach).
-    pub outcomes: Vec<Outcome>,
+    pub outcomes: Vec<SlotOutcome>,
     /// Those that its results name, each with when the first and the last of those results began.
     pub schedules: BTreeMap<StoredSchedule, (Second, Second)>,
     /// This and all that follows is of the period alone.
@@ -93,14 +93,14 @@ pub struct ProbeFacts {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct ProbedSpace {
+pub struct ProbeTarget {
     pub namespace: String,
     pub template: Option<String>,
 }
 
 /// Results of one moment and one outcome. Kept small: there may be millions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Outcome {
+pub struct SlotOutcome {
     /// When the SLO counts them.
     pub at: Second,
     /// How many seconds before `at` they began, if that is known.

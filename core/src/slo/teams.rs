@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::ReportTerms;
-use super::facts::{ProbedSpace, StartFacts, StartKind, TeamFacts, UserCounts};
+use super::facts::{ProbeTarget, StartFacts, StartKind, TeamFacts, UserCounts};
 use super::record_gaps::RecordCoverage;
 use super::report::SloStatus;
 use super::tally::Interval;
@@ -72,7 +72,7 @@ pub struct Beside {
 pub(super) struct StandIn {
     pub cluster: Option<String>,
     pub probe: String,
-    pub space: ProbedSpace,
+    pub space: ProbeTarget,
     pub start: StartKind,
     pub attainment: Option<f64>,
 }

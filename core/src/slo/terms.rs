@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::facts::ProbedSpace;
+use super::facts::ProbeTarget;
 use super::period::{DAY, DEFAULT_LENGTH, HOUR, Period, Second};
 use crate::pool::plan::{Plan, Promise};
 use crate::schedule::Schedule;
@@ -77,7 +77,7 @@ pub struct ProbeTerms {
     pub limits: Limits,
     pub objective: f64,
     /// `None` if the namespace is left to the kubeconfig.
-    pub space: Option<ProbedSpace>,
+    pub space: Option<ProbeTarget>,
 }
 
 impl ReportTerms {

@@ -64,14 +64,14 @@ pub(super) struct Provisioning {
 }
 
 /// A NodeClaim, known from the object, from events, or from both.
-struct Candidate<'a> {
+struct CandidateClaim<'a> {
     name: &'a str,
     history: Option<&'a ClaimHistory>,
     error: Option<&'a Event>,
     life: Range<Duration>,
 }
 
-impl Candidate<'_> {
+impl CandidateClaim<'_> {
     fn pool(&self) -> &str {
         let from_name = self.name.rsplit_once('-').map_or(self.name, |(pool, _)| pool);
         self.history.and_then(|history| history.latest.pool()).unwrap_or(from_name)
@@ -139,7 +139,7 @@ struct ClaimSize<'a> {
 }
 
 impl<'a> ClaimSize<'a> {
-    fn of(claim: &Candidate<'a>, others: usize) -> Option<Self> {
+    fn of(claim: &CandidateClaim<'a>, others: usize) -> Option<Self> {
         Some(Self { asked: &claim.history?.latest.spec.resources.requests, others })
     }
 
@@ -198,7 +198,7 @@ impl Start {
             let preempting = pod.nominated.filter(|_| warmth != Some(Warmth::NotReady));
             provisioning.waiting = Some((began, [ready, preempting, pod.bound].into_iter().flatten().min()));
         }
-        provisioning.launches = tried.iter().map(Candidate::launch).collect();
+        provisioning.launches = tried.iter().map(CandidateClaim::launch).collect();
         keep_first_code(&mut provisioning.launches);
         provisioning
     }
@@ -219,9 +219,9 @@ impl Start {
         pod: &PodHistory,
         named: &[(Moment, &'a str)],
         waited: Range<Duration>,
-    ) -> Vec<Candidate<'a>> {
-        let is_named = |claim: &Candidate| named.iter().any(|(_, name)| *name == claim.name);
-        let is_landing = |claim: &Candidate| pod.node().is_some() && claim.node() == pod.node();
+    ) -> Vec<CandidateClaim<'a>> {
+        let is_named = |claim: &CandidateClaim| named.iter().any(|(_, name)| *name == claim.name);
+        let is_landing = |claim: &CandidateClaim| pod.node().is_some() && claim.node() == pod.node();
         let candidates = self.candidates(named);
         let has_landed = candidates.iter().any(is_landing);
         // A nominated claim that came up, but not for us in the end, went to another pod.
@@ -232,7 +232,7 @@ impl Start {
         let pools: BTreeSet<String> = tried.iter().map(|claim| claim.pool().to_owned()).collect();
         let requests = pod.latest.spec.requests();
         // A claim can overtake the pod's own update on the way to us.
-        let came_in_the_wait = |claim: &Candidate| {
+        let came_in_the_wait = |claim: &CandidateClaim| {
             claim.life.start + Duration::from_millis(500) >= waited.start && claim.life.start < waited.end
         };
         let ours = tried
@@ -264,7 +264,7 @@ impl Start {
     }
 
     /// How many other pods Karpenter said would run on this claim.
-    fn others_nominated(&self, pod: &PodHistory, claim: &Candidate) -> usize {
+    fn others_nominated(&self, pod: &PodHistory, claim: &CandidateClaim) -> usize {
         let wanted = format!("nodeclaim/{}", claim.name);
         let events = self.events(&["Nominated"]).into_iter().map(|(_, event)| event);
         let others: BTreeSet<_> = events
@@ -276,7 +276,7 @@ impl Start {
     }
 
     /// Every claim that we know of, oldest first.
-    fn candidates<'a>(&'a self, named: &[(Moment, &'a str)]) -> Vec<Candidate<'a>> {
+    fn candidates<'a>(&'a self, named: &[(Moment, &'a str)]) -> Vec<CandidateClaim<'a>> {
         let errors = self.events(&["InsufficientCapacityError"]);
         let mentions =
             errors.iter().filter_map(|(at, event)| Some((*at, claim_of(event)?))).chain(named.iter().copied());
@@ -289,7 +289,7 @@ impl Start {
             let mentioned = mentions.iter().filter(|(_, mention)| *mention == name).map(|(at, _)| *at);
             let born = mentioned.chain(history.map(|history| history.seen)).min().unwrap_or_default();
             let died = error.map(|(at, _)| *at).into_iter().chain(history.and_then(|history| history.deleted)).min();
-            Candidate {
+            CandidateClaim {
                 name,
                 history,
                 error: error.map(|(_, event)| *event),

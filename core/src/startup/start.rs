@@ -31,7 +31,7 @@ pub struct Start {
     pub(super) accepted: Option<(Duration, String)>,
     pub(super) rejected: Option<(Duration, String)>,
     pub(super) stopped: Option<(Duration, Stop)>,
-    pub(super) blind: BTreeMap<Feed, Outage>,
+    pub(super) blind: BTreeMap<Feed, WatchOutage>,
     workspaces: BTreeMap<String, WorkspaceHistory>,
     pods: BTreeMap<String, PodHistory>,
     pub(super) workloads: BTreeMap<String, Vec<Arc<Workload>>>,
@@ -50,7 +50,7 @@ pub struct Start {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Outage {
+pub(super) struct WatchOutage {
     pub since: Duration,
     pub denied_at: Option<Duration>,
 }
@@ -58,7 +58,7 @@ pub(super) struct Outage {
 impl Start {
     /// `request` has a UID only if the Workspace already existed, as on a resume.
     pub fn new(requested_at: Timestamp, request: Workspace, terms: Terms, before: Snapshot) -> Self {
-        let from_the_start = Outage { since: Duration::ZERO, denied_at: None };
+        let from_the_start = WatchOutage { since: Duration::ZERO, denied_at: None };
         let blind = before.blind_in(&request.metadata.namespace).map(|feed| (feed, from_the_start)).collect();
         let accepted =
             Some(request.metadata.uid.clone()).filter(|uid| !uid.is_empty()).map(|uid| (Duration::ZERO, uid));
@@ -133,7 +133,7 @@ impl Start {
     fn take_note(&mut self, note: &Note, now: Moment) {
         match note {
             Note::WatchDown { feed, denied, .. } => {
-                let outage = self.blind.entry(*feed).or_insert(Outage { since: now.earliest, denied_at: None });
+                let outage = self.blind.entry(*feed).or_insert(WatchOutage { since: now.earliest, denied_at: None });
                 outage.denied_at = denied.then(|| outage.denied_at.unwrap_or(now.at));
             }
             Note::WatchUp { feed, listed_from, .. } => {

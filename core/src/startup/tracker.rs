@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::watch_check::{Finding, WatchCheck};
+use super::watch_check::{WatchCheck, WatchFinding};
 use super::{Analysis, Ending, Observation, Phase, Start, Stop};
 use crate::objects::Object;
 
@@ -88,10 +88,10 @@ impl Tracker {
         }
         match self.check.as_mut().map(|check| check.step(&self.start, now)) {
             None => Ok(self.begin_check(now)),
-            Some(Finding::NotYet) => Ok(Step::Wait),
-            Some(Finding::Behind) => Ok(Step::Reopen),
-            Some(Finding::Lost) if self.is_last_check => Err(Stop::LostSight),
-            Some(Finding::Current | Finding::Lost) => Ok(self.end_check(now)),
+            Some(WatchFinding::NotYet) => Ok(Step::Wait),
+            Some(WatchFinding::Behind) => Ok(Step::Reopen),
+            Some(WatchFinding::Lost) if self.is_last_check => Err(Stop::LostSight),
+            Some(WatchFinding::Current | WatchFinding::Lost) => Ok(self.end_check(now)),
         }
     }
 

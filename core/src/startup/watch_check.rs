@@ -30,7 +30,7 @@ pub(super) enum WatchCheck {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Finding {
+pub(super) enum WatchFinding {
     NotYet,
     /// The watches must be reopened now.
     Behind,
@@ -49,24 +49,26 @@ impl WatchCheck {
         }
     }
 
-    pub fn step(&mut self, start: &Start, now: Duration) -> Finding {
+    pub fn step(&mut self, start: &Start, now: Duration) -> WatchFinding {
         match self {
-            Self::Reading => Finding::NotYet,
+            Self::Reading => WatchFinding::NotYet,
             Self::Comparing { read: Some(read), .. }
                 if start.has_seen(read) && !start.is_blind(Feed::Workspaces, now) =>
             {
-                Finding::Current
+                WatchFinding::Current
             }
-            Self::Comparing { since, read: Some(_) } if now < *since + CATCH_UP => Finding::NotYet,
+            Self::Comparing { since, read: Some(_) } if now < *since + CATCH_UP => WatchFinding::NotYet,
             Self::Comparing { .. } => {
                 *self =
                     Self::Reopening { since: now, has_workspaces: false, has_pods: start.is_blind(Feed::Pods, now) };
-                Finding::Behind
+                WatchFinding::Behind
             }
-            Self::Reopening { since, has_workspaces: false, .. } if now >= *since + REOPEN_TIMEOUT => Finding::Lost,
-            Self::Reopening { has_workspaces: false, .. } => Finding::NotYet,
-            Self::Reopening { since, has_pods: false, .. } if now < *since + POD_TIMEOUT => Finding::NotYet,
-            Self::Reopening { .. } => Finding::Current,
+            Self::Reopening { since, has_workspaces: false, .. } if now >= *since + REOPEN_TIMEOUT => {
+                WatchFinding::Lost
+            }
+            Self::Reopening { has_workspaces: false, .. } => WatchFinding::NotYet,
+            Self::Reopening { since, has_pods: false, .. } if now < *since + POD_TIMEOUT => WatchFinding::NotYet,
+            Self::Reopening { .. } => WatchFinding::Current,
         }
     }
 }

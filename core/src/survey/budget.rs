@@ -24,10 +24,10 @@ pub struct Freeze<'a> {
     /// Its place in the pool's list.
     pub index: usize,
     pub budget: &'a Budget,
-    pub when: When,
+    pub when: FreezeHours,
 }
 
-pub enum When {
+pub enum FreezeHours {
     Always,
     /// Karpenter reads every schedule in UTC.
     From(Schedule, Duration),
@@ -44,12 +44,12 @@ pub fn freezes(pool: &NodePool, reason: Reason) -> Vec<Freeze<'_>> {
     zeroes.map(|(index, budget)| Freeze { index, budget, when: when(budget) }).collect()
 }
 
-fn when(budget: &Budget) -> When {
-    let Some(schedule) = &budget.schedule else { return When::Always };
+fn when(budget: &Budget) -> FreezeHours {
+    let Some(schedule) = &budget.schedule else { return FreezeHours::Always };
     let duration = budget.duration.as_deref().and_then(|duration| humantime::parse_duration(duration).ok());
     match (Schedule::parse(schedule, TimeZone::UTC), duration) {
-        (Ok(schedule), Some(duration)) => When::From(schedule, duration),
-        _ => When::Unreadable,
+        (Ok(schedule), Some(duration)) => FreezeHours::From(schedule, duration),
+        _ => FreezeHours::Unreadable,
     }
 }
 
@@ -73,8 +73,8 @@ impl Windows {
         let mut all = Vec::new();
         for freeze in freezes {
             match &freeze.when {
-                When::Always | When::Unreadable => all.push((now, end)),
-                When::From(schedule, duration) => {
+                FreezeHours::Always | FreezeHours::Unreadable => all.push((now, end)),
+                FreezeHours::From(schedule, duration) => {
                     let length =
                         SignedDuration::try_from(*duration).map_or(HORIZON * 4, |length| length.min(HORIZON * 4));
                     all.extend(schedule.slots(now - length, end).map(|opens| (opens, opens + length)));

@@ -14,10 +14,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use self::permissions::Permission;
-use self::teams::Coverage;
+use self::teams::TeamCoverage;
 use crate::config::{Config, Probe};
 use crate::gates::ledger::Ledger;
-use crate::gates::leftovers::Remains;
+use crate::gates::leftovers::ProbeRemains;
 use crate::install::Install;
 use crate::objects::{
     Deployment, Labels, LocalQueue, Namespace, Node, NodePool, Pod, PriorityClass, Resources, StorageClass, Workspace,
@@ -38,14 +38,14 @@ pub struct Survey {
     /// One for each of the config's probes.
     pub subjects: Vec<ProbedSpace>,
     /// `None` unless every team was asked for.
-    pub coverage: Option<Seen<Coverage>>,
+    pub coverage: Option<Seen<TeamCoverage>>,
     /// Who the API server takes us for.
     pub user: Option<String>,
     pub access: Seen<Vec<Grant>>,
     pub served: Served,
     /// The region, or why nothing can be published. `None` when publishing is off.
     pub cloudwatch: Option<Result<String, String>>,
-    pub leftovers: Seen<Vec<Remains>>,
+    pub leftovers: Seen<Vec<ProbeRemains>>,
     /// The namespace of the probe's own queue, if a dead run has left it.
     pub leftover_queue: Option<String>,
     /// The names of the probes' PersistentVolumes that outlived their claims.

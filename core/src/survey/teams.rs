@@ -27,7 +27,7 @@ pub struct Choice {
 }
 
 /// Which teams the probes watch.
-pub struct Coverage {
+pub struct TeamCoverage {
     pub watched: Vec<String>,
     pub unwatched: Vec<String>,
 }
@@ -114,7 +114,7 @@ impl Catalogue {
     }
 
     /// Adds a probe like `model` for each team that has none, so that the checks look at it too.
-    pub fn cover(&self, config: &mut Config, model: &Probe, context_default: &str) -> Coverage {
+    pub fn cover(&self, config: &mut Config, model: &Probe, context_default: &str) -> TeamCoverage {
         if self.replaces_probes(config) {
             config.probes.clear();
         }
@@ -125,7 +125,7 @@ impl Catalogue {
             let probe = choice.probe(model, &config.probes);
             config.probes.push(probe);
         }
-        Coverage { watched, unwatched }
+        TeamCoverage { watched, unwatched }
     }
 }
 

@@ -3,7 +3,7 @@
 mod read;
 mod write;
 
-pub use read::{Replay, TraceError, replay};
+pub use read::{ReplayedTrace, TraceError, replay};
 use serde::{Deserialize, Serialize};
 pub use write::Recorder;
 
@@ -19,7 +19,7 @@ const NOTE_KIND: &str = "CanaryNote";
 /// On the `SUBMITTED` line of a trace that we wrote: what a replay needs to give the same result.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
-struct Header {
+struct TraceHeader {
     format: u32,
     label: Option<ResultLabel>,
     terms: Terms,

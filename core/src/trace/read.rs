@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{FORMAT, Header, NOTE_KIND};
+use super::{FORMAT, NOTE_KIND, TraceHeader};
 use crate::objects::{Object, Workspace};
 use crate::pool::warm::PlaceholderRule;
 use crate::record::ResultLabel;
@@ -60,7 +60,7 @@ impl From<serde_json::Error> for TraceProblem {
     }
 }
 
-pub struct Replay {
+pub struct ReplayedTrace {
     pub start: Start,
     pub analysis: Analysis,
     pub label: Option<ResultLabel>,
@@ -107,7 +107,7 @@ struct Player {
 }
 
 /// `rule` tells placeholders and `target` is what users are promised, unless the trace says itself.
-pub fn replay(mut input: impl BufRead, rule: PlaceholderRule, target: Duration) -> Result<Replay, TraceError> {
+pub fn replay(mut input: impl BufRead, rule: PlaceholderRule, target: Duration) -> Result<ReplayedTrace, TraceError> {
     let mut player = Player { rule, ..Player::default() };
     let (mut line, mut total, mut bytes) = (0, 0, Vec::new());
     loop {
@@ -132,7 +132,7 @@ pub fn replay(mut input: impl BufRead, rule: PlaceholderRule, target: Duration) 
         start.observe(&Observation::note(last, Note::Stopped { why: Stop::LostSight }));
     }
     let analysis = start.final_analysis(player.ended.unwrap_or(last));
-    Ok(Replay { start, analysis, label: player.label, cut_off_at: player.ended.is_none().then_some(line) })
+    Ok(ReplayedTrace { start, analysis, label: player.label, cut_off_at: player.ended.is_none().then_some(line) })
 }
 
 impl Player {
@@ -188,7 +188,7 @@ impl Player {
         {
             return Err(TraceProblem::Newer(newer.try_into().unwrap_or(u32::MAX)));
         }
-        let mut header: Header = serde_json::from_str(header)?;
+        let mut header: TraceHeader = serde_json::from_str(header)?;
         // Another program's trace shows a resume only by the Workspace that was there, stopped.
         header.terms.resumed |= self.before.iter().any(|seen| match seen.change.object() {
             Some(Object::Workspace(stored)) => stored.is_asked_to_stop() && stored.metadata.uid == request.metadata.uid,
@@ -255,7 +255,7 @@ mod tests {
     #[test]
     fn format_1_still_gives_the_result_that_it_gave_live() {
         let trace = std::fs::read(fixture("formats/trace-1.jsonl")).unwrap();
-        let Replay { start, analysis, label, .. } = replay(&*trace, PlaceholderRule::default(), TARGET).unwrap();
+        let ReplayedTrace { start, analysis, label, .. } = replay(&*trace, PlaceholderRule::default(), TARGET).unwrap();
         let journal = std::fs::read_to_string(fixture("formats/journal-1.jsonl")).unwrap();
         assert_keeps(&StartResult::new(&label.unwrap(), &start, &analysis).to_line(), journal.lines().next().unwrap());
     }
@@ -267,7 +267,7 @@ mod tests {
         fn a_damaged_trace_is_refused_or_still_adds_up(at: prop::sample::Index, byte: u8) {
             let mut trace = coexist().into_bytes();
             *at.get_mut(&mut trace) = byte;
-            if let Ok(Replay { analysis, .. }) = replay(&*trace, PlaceholderRule::default(), TARGET) {
+            if let Ok(ReplayedTrace { analysis, .. }) = replay(&*trace, PlaceholderRule::default(), TARGET) {
                 prop_assert_eq!(analysis.phases.iter().map(|(_, total)| *total).sum::<Duration>(), analysis.elapsed);
             }
         }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{FORMAT, Header, NOTE_KIND};
+use super::{FORMAT, NOTE_KIND, TraceHeader};
 use crate::objects::with_type;
 use crate::record::ResultLabel;
 use crate::startup::{Change, Observation, Start};
@@ -33,7 +33,7 @@ impl Recorder {
         for change in start.before().changes() {
             writeln!(out, "{}", line(&Observation::new(requested, change)))?;
         }
-        let header = Header {
+        let header = TraceHeader {
             format: FORMAT,
             label: Some(label.clone()),
             terms: start.terms().clone(),

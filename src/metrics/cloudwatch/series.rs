@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use canary_core::record::Trigger;
 use canary_core::record::histogram::Percentiles;
 use canary_core::slo::facts::{
-    CauseTotal, CountsAs, LatencyPoint, Outcome, PhaseTotal, ProbeFacts, StartFacts, StartKind, UserCounts, UserFacts,
+    CauseTotal, CountsAs, LatencyPoint, PhaseTotal, ProbeFacts, SlotOutcome, StartFacts, StartKind, UserCounts,
+    UserFacts,
 };
 use canary_core::slo::period::Second;
 use canary_core::slo::{GoodCount, ReportTerms};
@@ -103,8 +104,8 @@ impl SeriesOwner {
         good.into_iter().chain(verdicts).chain(held_by).chain([self.query(Metric::ProbeDue, Sum)]).collect()
     }
 
-    pub fn outcomes(&self, answers: &Answers, terms: &ReportTerms) -> Vec<Outcome> {
-        let outcome = |at, times: f64, counts_as| Outcome {
+    pub fn outcomes(&self, answers: &Answers, terms: &ReportTerms) -> Vec<SlotOutcome> {
+        let outcome = |at, times: f64, counts_as| SlotOutcome {
             at,
             took: 0,
             spread: step_at(at, terms.now) as u16 - 1,

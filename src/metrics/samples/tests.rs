@@ -17,15 +17,15 @@ fn result(changes: Value) -> StartResult {
     from_json(result)
 }
 
-fn of_probe(changes: Value) -> Entry {
-    Entry::of_probe("lab", &result(changes), true, false)
+fn of_probe(changes: Value) -> OutboxEntry {
+    OutboxEntry::of_probe("lab", &result(changes), true, false)
 }
 
-fn value(entry: &Entry, metric: Metric) -> Option<f64> {
+fn value(entry: &OutboxEntry, metric: Metric) -> Option<f64> {
     entry.samples.iter().find(|sample| sample.metric == metric).map(|sample| sample.value)
 }
 
-fn lines(entry: &Entry) -> Vec<String> {
+fn lines(entry: &OutboxEntry) -> Vec<String> {
     let line = |(metric, value, dimensions): (Metric, f64, Dimensions)| {
         let pairs: Vec<_> = dimensions.iter().map(|(name, value)| format!("{name}={value}")).collect();
         format!("{metric}[{}] {value}", pairs.join(" "))
@@ -53,7 +53,7 @@ fn a_probe_gives_the_documented_series_in_seconds_at_its_end() {
 #[test]
 fn only_what_the_alarms_read_is_also_sent_by_pace() {
     let by_pace = |changes| {
-        let entry = Entry { pace: Some(Pace::Rare), ..of_probe(changes) };
+        let entry = OutboxEntry { pace: Some(Pace::Rare), ..of_probe(changes) };
         lines(&entry).into_iter().filter(|line| line.contains("Pace")).collect::<Vec<_>>()
     };
     assert_eq!(by_pace(json!({})), ["ProbeGood[Cluster=lab Pace=rare] 1", "WarmNodes[Cluster=lab Pace=rare] 0"]);
@@ -66,7 +66,7 @@ fn only_what_the_alarms_read_is_also_sent_by_pace() {
 fn only_a_scheduled_probe_moves_the_slo_and_only_once() {
     assert_eq!(value(&of_probe(json!({"good": false})), Metric::ProbeGood), Some(0.0));
     assert_eq!(value(&of_probe(json!({"trigger": "manual"})), Metric::ProbeGood), None);
-    assert_eq!(value(&Entry::of_probe("lab", &result(json!({})), true, true), Metric::ProbeGood), None);
+    assert_eq!(value(&OutboxEntry::of_probe("lab", &result(json!({})), true, true), Metric::ProbeGood), None);
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn the_guides_series_has_the_primary_probes_timeout_but_no_quick_refusal() {
     assert_eq!(value(&failed("timed-out"), Metric::SpaceStartupLatency), None);
     assert_eq!(value(&failed("rejected"), Metric::GuideLatency), None);
     assert_eq!(value(&failed("stopped-early"), Metric::GuideLatency), None);
-    assert_eq!(value(&Entry::of_probe("lab", &result(json!({})), false, false), Metric::GuideLatency), None);
+    assert_eq!(value(&OutboxEntry::of_probe("lab", &result(json!({})), false, false), Metric::GuideLatency), None);
 }
 
 #[test]
@@ -94,9 +94,9 @@ fn users_and_drills_stay_out_of_the_probes_series() {
         "UserStartWithinTarget[Cluster=lab Start=resumed] 0",
         "UserAbandonedWait[Cluster=lab Start=resumed] 5.5",
     ];
-    assert_eq!(lines(&Entry::of_user("lab", &gave_up, 5000.0)), expected);
+    assert_eq!(lines(&OutboxEntry::of_user("lab", &gave_up, 5000.0)), expected);
     assert_eq!(
-        lines(&Entry::of_drill("lab", &result(json!({})))),
+        lines(&OutboxEntry::of_drill("lab", &result(json!({})))),
         ["DrillStartLatency[Cluster=lab Path=spare] 5.5", "DrillVerdict[Cluster=lab Verdict=healthy] 1"]
     );
 }
@@ -104,7 +104,7 @@ fn users_and_drills_stay_out_of_the_probes_series() {
 #[test]
 fn a_users_start_is_also_sent_by_team_and_the_outbox_gets_no_new_metric() {
     let team = Some(TeamStart { team: "team-a".into(), is_over_budget: true });
-    let entry = Entry { team, ..Entry::of_user("lab", &result(json!({})), 5000.0) };
+    let entry = OutboxEntry { team, ..OutboxEntry::of_user("lab", &result(json!({})), 5000.0) };
     let expected = [
         "TeamStartLatency[Cluster=lab Start=new Namespace=team-a] 5.5",
         "TeamStartVerdict[Cluster=lab Start=new Verdict=healthy Namespace=team-a] 1",
@@ -117,8 +117,9 @@ fn a_users_start_is_also_sent_by_team_and_the_outbox_gets_no_new_metric() {
 
 #[test]
 fn a_users_start_is_judged_only_if_its_bounds_are_on_one_side_of_the_target() {
-    let within =
-        |changes, target_ms| value(&Entry::of_user("lab", &result(changes), target_ms), Metric::UserStartWithinTarget);
+    let within = |changes, target_ms| {
+        value(&OutboxEntry::of_user("lab", &result(changes), target_ms), Metric::UserStartWithinTarget)
+    };
     assert_eq!(within(json!({}), 5500.0), Some(1.0));
     assert_eq!(within(json!({}), 5499.0), Some(0.0));
     assert_eq!(within(json!({"uncertainty_ms": 1000.0}), 5000.0), None);

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use canary_core::gates::leftovers::Remains;
+use canary_core::gates::leftovers::ProbeRemains;
 use canary_core::objects::{PersistentVolumeClaim, Pod, WORKSPACE_NAME, Workspace, labels};
 
 use crate::cluster::{Api, ApiError, Optional, Query};
 
 /// Sorted by namespace and name. An empty namespace stands for all. Pods and claims are left out if we may not list them.
-pub async fn find(api: &Api, namespace: &str) -> Result<Vec<Remains>, ApiError> {
+pub async fn find(api: &Api, namespace: &str) -> Result<Vec<ProbeRemains>, ApiError> {
     let marked = Query::namespace(namespace).labels(labels::selector());
     let of_any_space = Query::namespace(namespace).labels(WORKSPACE_NAME).in_large_pages();
     let (workspaces, pods, claims) = futures::join!(
@@ -41,5 +41,5 @@ pub async fn find(api: &Api, namespace: &str) -> Result<Vec<Remains>, ApiError> 
         };
         api.for_each(&Query::namespace(namespace), leave_out_users).await?;
     }
-    Ok(found.into_iter().map(|((namespace, name), workspace)| Remains { namespace, name, workspace }).collect())
+    Ok(found.into_iter().map(|((namespace, name), workspace)| ProbeRemains { namespace, name, workspace }).collect())
 }

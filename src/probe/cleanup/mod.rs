@@ -6,7 +6,7 @@ mod queue;
 mod remove;
 mod sweep;
 
-pub use canary_core::gates::leftovers::Remains;
+pub use canary_core::gates::leftovers::ProbeRemains;
 pub use find::find;
 pub use queue::{QueueSweep, find_queue, leftover_queue, remove_queue, sweep_queue, sweep_queue_in_turn};
 pub use remove::{CleanupError, Removal};

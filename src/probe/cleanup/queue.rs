@@ -7,7 +7,7 @@ use canary_core::startup::{Cause, Code};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{CleanupError, Remains, Removal, find};
+use super::{CleanupError, ProbeRemains, Removal, find};
 use crate::cluster::{Api, ApiError, Optional};
 use crate::config::Config;
 use crate::probe::lease::{self, Attempt};
@@ -55,7 +55,7 @@ pub async fn sweep_queue(api: &Api, config: &Config) -> Result<QueueSweep, ApiEr
     tracing::info!(namespace, "sweeping the queue {OWN_QUEUE} of an earlier run, and its probes");
     // Kueue keeps a ClusterQueue for as long as a Workload has quota in it.
     let found = find(api, namespace).await.optional()?.unwrap_or_default();
-    let is_its = |probe: &&Remains| {
+    let is_its = |probe: &&ProbeRemains| {
         probe.workspace.as_ref().is_some_and(|meta| meta.label(labels::RUN) == Some(queue.run()) && !meta.is_deleting())
     };
     let names = Vec::from_iter(found.iter().filter(is_its).map(|probe| probe.name.as_str()));
@@ -76,7 +76,7 @@ pub async fn sweep_queue_in_turn(api: &Api, config: &Config, patience: Duration)
         return Ok(QueueSweep::Gone);
     }
     let holder = lease::identity(&format!("sweep-{:06x}", fastrand::u32(..1 << 24)));
-    let request = lease::Request { api, namespace: &config.safety.lease_namespace, holder, will_disturb: false };
+    let request = lease::LeaseRequest { api, namespace: &config.safety.lease_namespace, holder, will_disturb: false };
     match request.take(patience, || false).await? {
         Attempt::Busy(cause) => Ok(QueueSweep::InUse(cause)),
         Attempt::Forbidden(error) => Ok(QueueSweep::Stuck(error.into())),

@@ -6,7 +6,7 @@ use canary_core::objects::labels;
 use canary_core::seen::Seen;
 use jiff::Timestamp;
 
-use super::{QueueSweep, Remains, Removal, find, sweep_queue_in_turn};
+use super::{ProbeRemains, QueueSweep, Removal, find, sweep_queue_in_turn};
 use crate::cluster::{Api, ApiError};
 use crate::config::Config;
 use crate::probe::lease;
@@ -61,7 +61,7 @@ pub async fn count_unswept(api: &Api, namespace: &str) -> Result<usize, ApiError
 }
 
 /// Removes nothing.
-pub async fn leftovers(api: &Api, config: &Config, namespace: &str) -> Result<Vec<Remains>, ApiError> {
+pub async fn leftovers(api: &Api, config: &Config, namespace: &str) -> Result<Vec<ProbeRemains>, ApiError> {
     let found = find(api, namespace).await?;
     let (_, leftovers) = look_again(api, config, namespace, &found).await?;
     Ok(leftovers)
@@ -83,8 +83,8 @@ async fn look_again(
     api: &Api,
     config: &Config,
     namespace: &str,
-    before: &[Remains],
-) -> Result<(usize, Vec<Remains>), ApiError> {
+    before: &[ProbeRemains],
+) -> Result<(usize, Vec<ProbeRemains>), ApiError> {
     if before.is_empty() {
         return Ok((0, Vec::new()));
     }
@@ -96,7 +96,7 @@ async fn look_again(
     Ok((remaining, found))
 }
 
-fn is_leftover(probe: &Remains, holder: &Seen<Option<String>>, now: Timestamp) -> bool {
+fn is_leftover(probe: &ProbeRemains, holder: &Seen<Option<String>>, now: Timestamp) -> bool {
     match holder {
         Ok(Some(holder)) => !labels::is_work_of(holder, &probe.name),
         Ok(None) => true,

@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::held::{Held, Write, WriteError};
+use super::held::{HeldLease, LeaseWrite, WriteError};
 
 /// A third of the Lease's duration, which leaves time for a write that hangs and for the next.
 const RENEW_EVERY: Duration = Duration::from_secs(20);
@@ -19,7 +19,7 @@ const RELEASE_WITHIN: Duration = Duration::from_secs(30);
 
 /// Our turn to probe. Dropping it ends the renewals.
 pub struct LeaseGuard {
-    held: Arc<Mutex<Held>>,
+    held: Arc<Mutex<HeldLease>>,
     /// What earlier probes did.
     pub earlier: Ledger,
     renewals: JoinSet<()>,
@@ -27,7 +27,7 @@ pub struct LeaseGuard {
 }
 
 impl LeaseGuard {
-    pub(super) fn renewing(held: Held, had_to_wait: bool) -> Self {
+    pub(super) fn renewing(held: HeldLease, had_to_wait: bool) -> Self {
         let earlier = held.earlier.clone();
         let held = Arc::new(Mutex::new(held));
         let mut renewals = JoinSet::new();
@@ -50,7 +50,7 @@ impl LeaseGuard {
         let mut held = self.held.lock().await;
         held.set_disturbed(true);
         held.set_evicted(queues);
-        if let Err(why) = held.write(Write::Renew).await {
+        if let Err(why) = held.write(LeaseWrite::Renew).await {
             tracing::warn!("{why}. Scheduled probes in this queue may not pause");
         }
     }
@@ -62,7 +62,7 @@ impl LeaseGuard {
             return;
         }
         held.set_disturbed(disturbed);
-        match timeout(RELEASE_WITHIN, held.write(Write::Release)).await {
+        match timeout(RELEASE_WITHIN, held.write(LeaseWrite::Release)).await {
             Ok(Ok(())) => {}
             Ok(Err(WriteError::Lost)) => warn_of_loss(),
             Ok(Err(error)) => tracing::warn!("{error}. The Lease runs out within a minute"),
@@ -71,11 +71,11 @@ impl LeaseGuard {
     }
 }
 
-async fn keep_renewing(held: Arc<Mutex<Held>>) {
+async fn keep_renewing(held: Arc<Mutex<HeldLease>>) {
     let mut pause = RENEW_EVERY;
     loop {
         sleep(pause).await;
-        let renewed = held.lock().await.write(Write::Renew).await;
+        let renewed = held.lock().await.write(LeaseWrite::Renew).await;
         pause = match renewed {
             Ok(()) => RENEW_EVERY,
             Err(WriteError::Lost) => return warn_of_loss(),

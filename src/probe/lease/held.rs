@@ -8,7 +8,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::{NAME, Request, is_race, read, record};
+use super::{LeaseRequest, NAME, is_race, read, record};
 use crate::cluster::{Api, ApiError};
 
 const TRIES: u32 = 3;
@@ -23,12 +23,12 @@ pub enum WriteError {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Write {
+pub enum LeaseWrite {
     Renew,
     Release,
 }
 
-pub struct Held {
+pub struct HeldLease {
     api: Api,
     namespace: String,
     holder: String,
@@ -42,8 +42,8 @@ pub struct Held {
     pub is_lost: bool,
 }
 
-impl Held {
-    pub fn new(request: &Request, stored: Lease, earlier: Ledger) -> Self {
+impl HeldLease {
+    pub fn new(request: &LeaseRequest, stored: Lease, earlier: Ledger) -> Self {
         Self {
             api: request.api.clone(),
             namespace: request.namespace.into(),
@@ -69,7 +69,7 @@ impl Held {
     }
 
     /// After a failure it reads the Lease again: the write may have been stored, and its version with it.
-    pub async fn write(&mut self, write: Write) -> Result<(), WriteError> {
+    pub async fn write(&mut self, write: LeaseWrite) -> Result<(), WriteError> {
         let mut may_have_released = false;
         let mut tries = 0;
         while !self.is_lost {
@@ -79,7 +79,7 @@ impl Held {
             if !may_pass || tries == TRIES {
                 return Err(error.into());
             }
-            may_have_released |= write == Write::Release && error.is_transient();
+            may_have_released |= write == LeaseWrite::Release && error.is_transient();
             sleep(RETRY).await;
             let current = read(&self.api, &self.namespace).await?;
             if record::names(&current, &self.holder) {
@@ -93,16 +93,16 @@ impl Held {
         Err(WriteError::Lost)
     }
 
-    async fn send(&mut self, write: Write) -> Result<(), ApiError> {
+    async fn send(&mut self, write: LeaseWrite) -> Result<(), ApiError> {
         let ledger = self.ledger();
         let mut lease = self.stored.clone();
         record::set_ledger(&mut lease, &ledger);
         match write {
-            Write::Renew => record::renew(&mut lease, self.api.server_now()),
-            Write::Release => lease.spec = None,
+            LeaseWrite::Renew => record::renew(&mut lease, self.api.server_now()),
+            LeaseWrite::Release => lease.spec = None,
         }
         // The Lease stays only while its ledger counts something.
-        if write == Write::Release && ledger.is_empty() {
+        if write == LeaseWrite::Release && ledger.is_empty() {
             let unchanged = json!({"resourceVersion": lease.metadata.resource_version});
             match self.api.delete::<Lease>(&self.namespace, NAME, unchanged).await {
                 Err(error) if error.is_forbidden() => {}

@@ -9,24 +9,25 @@ mod take;
 
 use std::time::Duration;
 
-use canary_core::gates::Answer;
+use canary_core::gates::GateAnswer;
 use canary_core::gates::ledger::Ledger;
 use canary_core::seen::Seen;
 use canary_core::startup::Code;
 pub use guard::LeaseGuard;
 use k8s_openapi::api::coordination::v1::Lease;
-pub use take::{Attempt, Request};
+pub use take::{Attempt, LeaseRequest};
 
 use crate::cluster::{Api, ApiError, seen};
 
 pub const NAME: &str = "spaces-canary";
 
 /// The gate `probe-running` and the ledger, for a dry run. It takes no turn.
-pub async fn peek(api: &Api, namespace: &str) -> Result<(Answer, Seen<Ledger>), ApiError> {
+pub async fn peek(api: &Api, namespace: &str) -> Result<(GateAnswer, Seen<Ledger>), ApiError> {
     let lease = seen(read(api, namespace).await)?;
     let now = api.server_now();
-    let answer =
-        Answer::of(Code::ProbeRunning, || Ok(record::probe_running(lease.as_ref()?, namespace, now, Duration::ZERO)));
+    let answer = GateAnswer::of(Code::ProbeRunning, || {
+        Ok(record::probe_running(lease.as_ref()?, namespace, now, Duration::ZERO))
+    });
     Ok((answer, lease.map(|lease| record::ledger(&lease, now))))
 }
 

@@ -8,7 +8,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::held::Held;
+use super::held::HeldLease;
 use super::{LeaseGuard, NAME, is_race, read, record};
 use crate::cluster::{Api, ApiError};
 
@@ -23,7 +23,7 @@ pub enum Attempt {
     Forbidden(ApiError),
 }
 
-pub struct Request<'a> {
+pub struct LeaseRequest<'a> {
     pub api: &'a Api,
     pub namespace: &'a str,
     pub holder: String,
@@ -31,7 +31,7 @@ pub struct Request<'a> {
     pub will_disturb: bool,
 }
 
-impl Request<'_> {
+impl LeaseRequest<'_> {
     /// Waits up to `patience` for whoever holds it, or until `is_stopping`.
     pub async fn take(&self, patience: Duration, is_stopping: impl Fn() -> bool) -> Result<Attempt, ApiError> {
         let began = Instant::now();
@@ -71,7 +71,7 @@ impl Request<'_> {
         };
         match taken {
             Ok(lease) => {
-                Ok(Attempt::Taken(Box::new(LeaseGuard::renewing(Held::new(self, lease, earlier), had_to_wait))))
+                Ok(Attempt::Taken(Box::new(LeaseGuard::renewing(HeldLease::new(self, lease, earlier), had_to_wait))))
             }
             Err(error) if error.is_forbidden() => Ok(Attempt::Forbidden(error)),
             Err(error) => Err(error),

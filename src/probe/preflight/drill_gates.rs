@@ -1,8 +1,8 @@
 //! Asks the gates that bear on a drill. It is meant to use up the pool, so only those for users and bills hold it.
 
 use canary_core::gates::eviction::SharedNodes;
-use canary_core::gates::queue::Route;
-use canary_core::gates::{Answer, Gates};
+use canary_core::gates::queue::QueueRoute;
+use canary_core::gates::{GateAnswer, Gates};
 use canary_core::objects::Node;
 use canary_core::pool::forecast::{Capacity, most_launches};
 use canary_core::pool::room::Loads;
@@ -18,16 +18,16 @@ impl Preflight<'_> {
         &self,
         spaces: usize,
         cluster: &Snapshot,
-        leftovers: Answer,
+        leftovers: GateAnswer,
     ) -> Result<Clearance, ApiError> {
-        let mut clearance = Clearance { steered: Some(self.blueprint.clone()), ..self.undecided(cluster) };
+        let mut clearance = Clearance { steered: Some(self.draft.clone()), ..self.undecided(cluster) };
         let gates = &mut clearance.gates;
         if !self.goes_through_team_queue() {
             self.ask_team_queue(gates).await?;
         }
-        let mut rooms = Rooms::new(self.api, cluster, &self.blueprint.pod);
-        let shared = SharedNodes::find(&self.blueprint.pod, rooms.all_nodes().as_deref(), &self.queues);
-        gates.add(Answer::of(Code::WouldEvict, || Ok(shared?.map(|shared| shared.hold_drill()))));
+        let mut rooms = Rooms::new(self.api, cluster, &self.draft.pod);
+        let shared = SharedNodes::find(&self.draft.pod, rooms.all_nodes().as_deref(), &self.queues);
+        gates.add(GateAnswer::of(Code::WouldEvict, || Ok(shared?.map(|shared| shared.hold_drill()))));
         for (pod, spaces) in self.by_flavor(spaces) {
             gates.add(self.scheduler_would_evict(&pod, spaces, &mut rooms).await?);
             if self.minds_growth() && !self.uses_topology() {
@@ -45,9 +45,9 @@ impl Preflight<'_> {
 
     /// The gate `would-evict` on the cluster as it is now, for a drill's Spaces that are still to come.
     pub async fn would_evict_now(&self, unsent: usize) -> Result<Option<Cause>, ApiError> {
-        let usable = sources::nodes_for(Some(&self.blueprint.pod.space));
+        let usable = sources::nodes_for(Some(&self.draft.pod.space));
         let (queues, nodes) = futures::try_join!(read::queues(self.api), self.api.list::<Node>(&usable))?;
-        if self.goes_through_team_queue() && self.blueprint.queueing(&queues).route() != Ok(Route::TeamQueue) {
+        if self.goes_through_team_queue() && self.draft.queueing(&queues).route() != Ok(QueueRoute::TeamQueue) {
             return Ok(Some(Cause::new(
                 Code::WouldEvict,
                 "The drill began in the team's queue, where Kueue may now preempt.",
@@ -55,7 +55,7 @@ impl Preflight<'_> {
             )));
         }
         let cluster = Snapshot::of_nodes(self.config.warm_pool.rule.clone(), nodes);
-        let mut rooms = Rooms::new(self.api, &cluster, &self.blueprint.pod);
+        let mut rooms = Rooms::new(self.api, &cluster, &self.draft.pod);
         let mut gates = Gates::default();
         for (pod, spaces) in self.by_flavor(unsent) {
             gates.add(self.scheduler_would_evict(&pod, spaces, &mut rooms).await?);
@@ -79,8 +79,6 @@ impl Preflight<'_> {
     }
 
     fn by_flavor(&self, spaces: usize) -> Vec<(SpacePod, usize)> {
-        self.queueing()
-            .team()
-            .map_or_else(|_| vec![(self.blueprint.pod.clone(), spaces)], |team| team.by_flavor(spaces))
+        self.queueing().team().map_or_else(|_| vec![(self.draft.pod.clone(), spaces)], |team| team.by_flavor(spaces))
     }
 }

@@ -1,6 +1,6 @@
 //! Reads what tells a pool that a plan keeps empty from one that somebody scaled to zero.
 
-use canary_core::gates::Answer;
+use canary_core::gates::GateAnswer;
 use canary_core::gates::pause::{self, ServingPool};
 use canary_core::pool::plan::PoolName;
 use canary_core::pool::resize::{self, Record};
@@ -17,10 +17,10 @@ impl Preflight<'_> {
         cluster: &Snapshot,
         warm_nodes: Option<usize>,
         needs_pool: bool,
-    ) -> Result<Answer, ApiError> {
+    ) -> Result<GateAnswer, ApiError> {
         let serving = match self.serving(cluster) {
             Ok(serving) => serving,
-            Err(unread) => return Ok(Answer::Unchecked(Code::PoolPaused, unread)),
+            Err(unread) => return Ok(GateAnswer::Unchecked(Code::PoolPaused, unread)),
         };
         let mut pools = Vec::new();
         for deployment in serving {
@@ -31,7 +31,7 @@ impl Preflight<'_> {
             pools.push(ServingPool { deployment, plan, record });
         }
         let held = pause::empty_pool(&pools, warm_nodes, needs_pool, self.api.server_now());
-        Ok(held.map_or(Answer::Clear, Answer::Held))
+        Ok(held.map_or(GateAnswer::Clear, GateAnswer::Held))
     }
 
     /// One that cannot be read excuses nothing.

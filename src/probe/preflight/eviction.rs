@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use canary_core::gates::Answer;
+use canary_core::gates::GateAnswer;
 use canary_core::gates::eviction::{self, SharedNodes};
 use canary_core::objects::Workload;
 use canary_core::pool::space_pod::SpacePod;
@@ -19,10 +19,10 @@ impl Preflight<'_> {
         pod: &SpacePod,
         spaces: usize,
         rooms: &mut Rooms<'_>,
-    ) -> Result<Answer, ApiError> {
+    ) -> Result<GateAnswer, ApiError> {
         // Under topology-aware scheduling a pod reaches the scheduler only once it has room.
         if self.uses_topology() {
-            return Ok(Answer::Clear);
+            return Ok(GateAnswer::Clear);
         }
         let lacks_room =
             |rooms: &Rooms| rooms.loads().is_ok_and(|loads| !eviction::fits(pod, spaces, &rooms.nodes, loads));
@@ -44,7 +44,7 @@ impl Preflight<'_> {
         let shared = match SharedNodes::find(pod, rooms.all_nodes().as_deref(), &self.queues) {
             Ok(Some(shared)) => shared,
             none => {
-                clearance.gates.add(Answer::of(Code::WouldEvict, || none.map(|_| None)));
+                clearance.gates.add(GateAnswer::of(Code::WouldEvict, || none.map(|_| None)));
                 return Ok(());
             }
         };
@@ -56,7 +56,7 @@ impl Preflight<'_> {
             }
         };
         let listed = seen(self.api.for_each(&Query::all(), sort).await)?;
-        clearance.gates.add(Answer::of(Code::WouldEvict, || listed.map(|()| waiting)));
+        clearance.gates.add(GateAnswer::of(Code::WouldEvict, || listed.map(|()| waiting)));
         clearance.workloads_elsewhere = Some(elsewhere);
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Reads what the gate `pool-would-grow` needs, for work that launches a node.
 
-use canary_core::gates::{self, Answer};
+use canary_core::gates::{self, GateAnswer};
 use canary_core::objects::{NODE_POOL, Node, NodePool};
 use canary_core::pool::next_node::NextNode;
 use canary_core::pool::pools;
@@ -26,8 +26,8 @@ impl Preflight<'_> {
         launches: usize,
         cluster: &Snapshot,
         node_pool: Option<&NodePool>,
-    ) -> Result<Answer, ApiError> {
-        let mut answer = Answer::Clear;
+    ) -> Result<GateAnswer, ApiError> {
+        let mut answer = GateAnswer::Clear;
         if launches == 0 || !self.minds_growth() {
             return Ok(answer);
         }
@@ -42,15 +42,15 @@ impl Preflight<'_> {
             };
             let counted = seen(self.api.list(&Query::all().labels(autoscaler.node_selector())).await)?;
             match gates::pool::pool_would_grow(&scaler, launches, &next, &counted) {
-                Answer::Clear => {}
-                held @ Answer::Held(_) => return Ok(held),
+                GateAnswer::Clear => {}
+                held @ GateAnswer::Held(_) => return Ok(held),
                 unchecked => answer = unchecked,
             }
         }
         Ok(self
             .pools
             .hidden_autoscaler()
-            .map_or(answer, |unread| Answer::Unchecked(Code::PoolWouldGrow, unread.clone())))
+            .map_or(answer, |unread| GateAnswer::Unchecked(Code::PoolWouldGrow, unread.clone())))
     }
 
     async fn next_nodes(&self, pod: &SpacePod, cluster: &Snapshot) -> Result<Seen<Vec<NextNode>>, ApiError> {

@@ -12,7 +12,7 @@ mod zones;
 
 use std::collections::BTreeSet;
 
-use canary_core::gates::{self, Answer, Gates};
+use canary_core::gates::{self, GateAnswer, Gates};
 use canary_core::objects::{Deployment, StorageClass};
 use canary_core::pool::pools::{self, WarmPools};
 use canary_core::pool::queues::Queues;
@@ -20,10 +20,10 @@ use canary_core::seen::Seen;
 use canary_core::startup::{Limits, Path, Snapshot};
 use canary_core::text;
 use futures::try_join;
-pub use probe_gates::{Leg, Question};
+pub use probe_gates::{NextStart, WhichStart};
 pub use rooms::Rooms;
 
-use super::manifest::Blueprint;
+use super::manifest::SpaceDraft;
 use super::own_queue::OwnQueue;
 use crate::cluster::{Api, ApiError, Observer, Source, read, sources};
 use crate::config::Config;
@@ -31,7 +31,7 @@ use crate::config::Config;
 /// What the gates made of a probe or a drill.
 pub struct Clearance {
     /// `None` if there is nothing to steer it to.
-    pub steered: Option<Blueprint>,
+    pub steered: Option<SpaceDraft>,
     pub gates: Gates,
     /// A probe's path and limits.
     pub intended: Option<(Path, Limits)>,
@@ -48,7 +48,7 @@ pub struct Preflight<'a> {
     pub api: &'a Api,
     config: &'a Config,
     /// Unsteered, and in the team's queue.
-    pub blueprint: Blueprint,
+    pub draft: SpaceDraft,
     pools: WarmPools,
     pub queues: Queues,
     storage_classes: Seen<Vec<StorageClass>>,
@@ -59,12 +59,12 @@ impl<'a> Preflight<'a> {
     pub async fn open(
         api: &'a Api,
         config: &'a Config,
-        mut blueprint: Blueprint,
+        mut draft: SpaceDraft,
         spaces: usize,
         pools: WarmPools,
         own: Vec<Source>,
     ) -> Result<(Self, Observer), ApiError> {
-        let space = &blueprint.pod.space;
+        let space = &draft.pod.space;
         let all = [own, sources::surroundings(&pools, Some(space))].concat();
         let snapshot = Snapshot::new(config.warm_pool.rule.clone());
         let storage_classes = async { if space.storage.is_some() { read::all(api).await } else { Ok(Ok(Vec::new())) } };
@@ -74,13 +74,13 @@ impl<'a> Preflight<'a> {
             observer.snapshot.set_priority_classes(classes);
         }
         observer.warn_of_errors();
-        blueprint.take_flavors(&queues, spaces);
-        Ok((Self { api, config, blueprint, pools, queues, storage_classes }, observer))
+        draft.take_flavors(&queues, spaces);
+        Ok((Self { api, config, draft, pools, queues, storage_classes }, observer))
     }
 
     /// The server takes any name, and Kueue then holds the Space without a word.
     pub fn warn_of_missing_priority_class(&self) {
-        let pod = &self.blueprint.pod;
+        let pod = &self.draft.pod;
         let (Some(_), Some(name), Ok(classes)) = (&pod.queue, pod.priority_class(), &self.queues.priority_classes)
         else {
             return;
@@ -100,20 +100,20 @@ impl<'a> Preflight<'a> {
             steered: None,
             gates: Gates::new(self.config.safety.strict_gates),
             intended: None,
-            warm_nodes: cluster.warm_nodes(self.blueprint.placement()).map(|warm| warm.len()),
+            warm_nodes: cluster.warm_nodes(self.draft.placement()).map(|warm| warm.len()),
             own_queue: None,
             workloads_elsewhere: None,
             is_held_to_ready_nodes: false,
         }
     }
 
-    fn volume_would_leak(&self) -> Answer {
-        gates::leftovers::volume_would_leak(self.blueprint.pod.space.storage.as_ref(), &self.storage_classes)
+    fn volume_would_leak(&self) -> GateAnswer {
+        gates::leftovers::volume_would_leak(self.draft.pod.space.storage.as_ref(), &self.storage_classes)
     }
 
     /// The pools that keep nodes warm for this Space.
     fn serving(&self, cluster: &Snapshot) -> Seen<Vec<&Deployment>> {
-        let pod = &self.blueprint.pod;
+        let pod = &self.draft.pod;
         let serves = |pool: &&Deployment| pools::serves(pool, pod, cluster.nodes(), cluster.placeholders());
         Ok(self.pools.deployments.as_ref()?.iter().filter(serves).collect())
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use canary_core::gates::ledger::{self, Ledger};
-use canary_core::gates::{self, Answer, Gates, resume};
+use canary_core::gates::{self, GateAnswer, Gates, resume};
 use canary_core::objects::{NodePool, ZONE};
 use canary_core::pool::room::Room;
 use canary_core::startup::{Cause, Code, Path, Snapshot, Steering};
@@ -12,40 +12,40 @@ use super::{Clearance, Preflight, Rooms};
 use crate::cluster::{ApiError, Observer};
 use crate::config::Probe;
 use crate::probe::ProbeError;
-use crate::probe::manifest::Blueprint;
+use crate::probe::manifest::SpaceDraft;
 
 /// A pin names no more nodes than this, which keeps the Workspace small.
 const MOST_PINNED: usize = 200;
 
 /// Which of a probe's starts is next.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Leg {
+pub enum WhichStart {
     Only,
     /// It only makes the volume of a resume. The resume's gates are asked too, so that it is not made in vain.
     First,
     Resume,
 }
 
-pub struct Question<'a> {
+pub struct NextStart<'a> {
     pub probe: &'a Probe,
-    pub leg: Leg,
+    pub which_start: WhichStart,
     /// The zone that it is aimed at, or that its volume is in.
     pub zone: Option<&'a str>,
     pub ledger: &'a Ledger,
     pub is_scheduled: bool,
     /// The answer of the sweep's gate.
-    pub leftovers: Answer,
+    pub leftovers: GateAnswer,
 }
 
 impl Preflight<'_> {
     /// Asks every gate but the Lease's.
-    pub async fn clear_probe(&self, question: &Question<'_>, observer: &Observer) -> Result<Clearance, ProbeError> {
+    pub async fn clear_probe(&self, question: &NextStart<'_>, observer: &Observer) -> Result<Clearance, ProbeError> {
         let (probe, cluster) = (question.probe, &observer.snapshot);
         let mut clearance =
             Clearance { intended: Some((probe.steering.path(), probe.limits)), ..self.undecided(cluster) };
         let gates = &mut clearance.gates;
         if question.is_scheduled {
-            let (queues, now) = (self.blueprint.queue_names(), self.api.server_now());
+            let (queues, now) = (self.draft.queue_names(), self.api.server_now());
             gates.add(ledger::recent_eviction(question.ledger, &queues, self.config.safety.eviction_pause, now));
             let needs_pool = probe.steering != Steering::Cold && !self.uses_topology();
             gates.add(self.empty_pool(cluster, clearance.warm_nodes, needs_pool).await?);
@@ -77,7 +77,7 @@ impl Preflight<'_> {
             if self.goes_through_team_queue() {
                 self.ask_team_queue(gates).await?;
             }
-            let missed = gates::pool::flavor_misses_pool(&self.blueprint.pod, cluster);
+            let missed = gates::pool::flavor_misses_pool(&self.draft.pod, cluster);
             gates.held_by.extend(missed.filter(|_| probe.steering != Steering::Cold));
         }
         Ok(clearance)
@@ -85,7 +85,7 @@ impl Preflight<'_> {
 
     async fn steer_and_ask(
         &self,
-        question: &Question<'_>,
+        question: &NextStart<'_>,
         observer: &Observer,
         rooms: &mut Rooms<'_>,
         clearance: &mut Clearance,
@@ -94,7 +94,7 @@ impl Preflight<'_> {
         let course = self.steer(question, observer, rooms, gates).await?;
         let mut unsteered = self.unsteered_in(course.zone.as_deref());
         let is_steered = probe.steering != Steering::Coexist;
-        let starts_unsteered = !is_steered || question.leg == Leg::First;
+        let starts_unsteered = !is_steered || question.which_start == WhichStart::First;
         if starts_unsteered {
             gates.add(self.scheduler_would_evict(&unsteered.pod, 1, rooms).await?);
         }
@@ -103,13 +103,13 @@ impl Preflight<'_> {
             if is_steered {
                 gates.extend(self.launch_gates(question, cluster, course.cold_pool.as_ref()).await?);
             }
-            if starts_unsteered && (self.daily_cap(question) != Answer::Clear || self.minds_growth()) {
+            if starts_unsteered && (self.daily_cap(question) != GateAnswer::Clear || self.minds_growth()) {
                 if rooms.lack_free_room(&unsteered.pod).await? {
                     gates.extend(self.launch_gates(question, cluster, None).await?);
                 } else if question.is_scheduled {
                     // It seems to fit. The pin keeps a wrong guess, or a user who is quicker, from launching a node.
                     let answers = self.launch_gates(question, cluster, None).await?;
-                    clearance.is_held_to_ready_nodes = answers.iter().any(|answer| *answer != Answer::Clear);
+                    clearance.is_held_to_ready_nodes = answers.iter().any(|answer| *answer != GateAnswer::Clear);
                 }
             }
             if !is_steered && self.preempts_by_design(cluster, rooms) {
@@ -122,7 +122,7 @@ impl Preflight<'_> {
             let nodes = &nodes[..nodes.len().min(MOST_PINNED)];
             (steered, unsteered) = (steered.pinned_to(nodes), unsteered.pinned_to(nodes));
         }
-        let steered = if question.leg == Leg::First { unsteered } else { steered };
+        let steered = if question.which_start == WhichStart::First { unsteered } else { steered };
         self.mind_shared_nodes(&steered.pod, rooms, clearance).await?;
         clearance.steered = Some(steered);
         Ok(())
@@ -133,11 +133,11 @@ impl Preflight<'_> {
     /// That alone holds a warm resume, which would otherwise find the node that its first start had launched.
     async fn note_full_pool(
         &self,
-        question: &Question<'_>,
+        question: &NextStart<'_>,
         rooms: &mut Rooms<'_>,
         gates: &mut Gates,
     ) -> Result<(), ApiError> {
-        let matters = question.leg == Leg::First || (question.is_scheduled && !gates.are_open());
+        let matters = question.which_start == WhichStart::First || (question.is_scheduled && !gates.are_open());
         if !matters || question.probe.steering == Steering::Cold || gates.user_would_wait.is_some() {
             return Ok(());
         }
@@ -157,7 +157,7 @@ impl Preflight<'_> {
     }
 
     fn stranded_in(&self, zone: &str, rooms: &Rooms) -> Option<Cause> {
-        let (pod, need) = (&self.blueprint.pod, self.blueprint.pod.worst_requests());
+        let (pod, need) = (&self.draft.pod, self.draft.pod.worst_requests());
         let usable = |room: Room| if self.uses_topology() { room.free } else { room.total() };
         let with_room =
             rooms.nodes.iter().filter(|node| pod.placement().allows(node) && usable(rooms.on(node, &need)) > 0);
@@ -169,18 +169,18 @@ impl Preflight<'_> {
     /// `daily-cap` and `pool-would-grow`, for a start that has a node launched.
     async fn launch_gates(
         &self,
-        question: &Question<'_>,
+        question: &NextStart<'_>,
         cluster: &Snapshot,
         cold_pool: Option<&NodePool>,
-    ) -> Result<Vec<Answer>, ApiError> {
-        Ok(vec![self.daily_cap(question), self.pool_would_grow(&self.blueprint.pod, 1, cluster, cold_pool).await?])
+    ) -> Result<Vec<GateAnswer>, ApiError> {
+        Ok(vec![self.daily_cap(question), self.pool_would_grow(&self.draft.pod, 1, cluster, cold_pool).await?])
     }
 
-    fn daily_cap(&self, question: &Question) -> Answer {
+    fn daily_cap(&self, question: &NextStart) -> GateAnswer {
         ledger::daily_cap(question.ledger, self.config.safety.daily_cap)
     }
 
-    fn unsteered_in(&self, zone: Option<&str>) -> Blueprint {
-        self.blueprint.clone().in_zone(zone)
+    fn unsteered_in(&self, zone: Option<&str>) -> SpaceDraft {
+        self.draft.clone().in_zone(zone)
     }
 }

@@ -1,7 +1,7 @@
 //! Reads the team's queue, and finds the queue that our Spaces go through.
 
-use canary_core::gates::queue::{Queueing, Route};
-use canary_core::gates::{Answer, Gates};
+use canary_core::gates::queue::{QueueRoute, Queueing};
+use canary_core::gates::{GateAnswer, Gates};
 use canary_core::objects::Namespace;
 use canary_core::startup::Code;
 
@@ -11,7 +11,7 @@ use crate::probe::own_queue::{Obstacle, OwnQueue};
 
 impl Preflight<'_> {
     pub fn queueing(&self) -> Queueing<'_> {
-        self.blueprint.queueing(&self.queues)
+        self.draft.queueing(&self.queues)
     }
 
     pub fn uses_topology(&self) -> bool {
@@ -19,13 +19,13 @@ impl Preflight<'_> {
     }
 
     pub(super) fn goes_through_team_queue(&self) -> bool {
-        self.queueing().route() == Ok(Route::TeamQueue)
+        self.queueing().route() == Ok(QueueRoute::TeamQueue)
     }
 
     /// For Spaces that will not meet the team's queue themselves: leaving it must not flatter a number.
     pub(super) async fn ask_team_queue(&self, gates: &mut Gates) -> Result<(), ApiError> {
         let queueing = self.queueing();
-        if queueing.route() == Ok(Route::NoQueue) {
+        if queueing.route() == Ok(QueueRoute::NoQueue) {
             return Ok(());
         }
         let mut namespace = Ok(Namespace::default());
@@ -41,11 +41,11 @@ impl Preflight<'_> {
         let Some(steered) = &clearance.steered else { return Ok(()) };
         let queueing = steered.queueing(&self.queues);
         let queue = match queueing.route() {
-            Ok(Route::NoQueue | Route::TeamQueue) => return Ok(()),
+            Ok(QueueRoute::NoQueue | QueueRoute::TeamQueue) => return Ok(()),
             route => route.and_then(|_| OwnQueue::like(&queueing, spaces)),
         };
         match queue {
-            Err(unread) => clearance.gates.add(Answer::Unchecked(Code::WouldEvict, unread)),
+            Err(unread) => clearance.gates.add(GateAnswer::Unchecked(Code::WouldEvict, unread)),
             Ok(queue) => {
                 let obstacle = queue.try_out(self.api, steered).await?;
                 clearance.steered = Some(steered.clone().through_own_queue());

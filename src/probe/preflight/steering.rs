@@ -1,6 +1,6 @@
 //! Finds where a probe must go to take its path: a warm node to preempt on, or the cold pool.
 
-use canary_core::gates::{self, Answer, Gates};
+use canary_core::gates::{self, GateAnswer, Gates};
 use canary_core::objects::{NODE_POOL, Node, NodeClaim, NodePool, ZONE};
 use canary_core::pool::pools;
 use canary_core::pool::warm::{self, WarmNode};
@@ -8,10 +8,10 @@ use canary_core::seen::Unread;
 use canary_core::startup::{Code, Feed, Snapshot, Steering};
 
 use super::rooms::Rooms;
-use super::{Leg, Preflight, Question};
+use super::{NextStart, Preflight, WhichStart};
 use crate::cluster::{ApiError, Observer, Query, seen};
 use crate::probe::ProbeError;
-use crate::probe::manifest::Blueprint;
+use crate::probe::manifest::SpaceDraft;
 
 /// How many warm nodes a preempt probe compares before it looks at them all.
 const FIRST_CANDIDATES: usize = 2;
@@ -19,7 +19,7 @@ const FIRST_CANDIDATES: usize = 2;
 /// Where a probe's timed start is sent.
 pub(super) struct Course {
     /// `None` if there is nothing to steer it to.
-    pub steered: Option<Blueprint>,
+    pub steered: Option<SpaceDraft>,
     /// Where a resume's volume is, or must be made for that steering to work.
     pub zone: Option<String>,
     pub cold_pool: Option<NodePool>,
@@ -28,15 +28,15 @@ pub(super) struct Course {
 impl Preflight<'_> {
     pub(super) async fn steer(
         &self,
-        question: &Question<'_>,
+        question: &NextStart<'_>,
         observer: &Observer,
         rooms: &mut Rooms<'_>,
         gates: &mut Gates,
     ) -> Result<Course, ProbeError> {
         let (mut zone, mut cold_pool) = (question.zone.map(str::to_owned), None);
-        let makes_volume = question.leg == Leg::First && self.blueprint.pod.space.storage.is_some();
+        let makes_volume = question.which_start == WhichStart::First && self.draft.pod.space.storage.is_some();
         let steered = match question.probe.steering {
-            Steering::Coexist => Some(self.blueprint.clone()),
+            Steering::Coexist => Some(self.draft.clone()),
             Steering::Preempt => {
                 let found = self.steer_to_preempt(question.zone, observer, rooms, gates).await?;
                 let (steered, target_zone) = found.unzip();
@@ -62,13 +62,12 @@ impl Preflight<'_> {
         observer: &Observer,
         rooms: &mut Rooms<'_>,
         gates: &mut Gates,
-    ) -> Result<Option<(Blueprint, Option<String>)>, ProbeError> {
+    ) -> Result<Option<(SpaceDraft, Option<String>)>, ProbeError> {
         let cluster = &observer.snapshot;
         // With one of several pools out of sight, the warm nodes that we do see are still warm.
-        let mut warm =
-            warm::warm_nodes(self.blueprint.placement(), rooms.nodes.iter().copied(), cluster.placeholders());
-        if warm.is_empty() && cluster.warm_nodes(self.blueprint.placement()).is_none() {
-            gates.add(Answer::Unchecked(Code::LastWarmNode, blind_to_pool(observer)));
+        let mut warm = warm::warm_nodes(self.draft.placement(), rooms.nodes.iter().copied(), cluster.placeholders());
+        if warm.is_empty() && cluster.warm_nodes(self.draft.placement()).is_none() {
+            gates.add(GateAnswer::Unchecked(Code::LastWarmNode, blind_to_pool(observer)));
             return Ok(None);
         }
         let in_all_zones = warm.len();
@@ -78,9 +77,9 @@ impl Preflight<'_> {
             gates.hold(cause);
         }
         // On a node whose pods we cannot see, the placeholder's room may not be enough.
-        gates.add(Answer::of(Code::WouldEvict, || rooms.loads().map(|_| None)));
+        gates.add(GateAnswer::of(Code::WouldEvict, || rooms.loads().map(|_| None)));
         let zone_of = |target: &WarmNode| target.node.metadata.label(ZONE).map(str::to_owned);
-        Ok(target.map(|target| (self.blueprint.clone().preempting(target), zone_of(target))))
+        Ok(target.map(|target| (self.draft.clone().preempting(target), zone_of(target))))
     }
 
     /// A warm node with few Spaces, among those where evicting placeholders alone makes room.
@@ -89,7 +88,7 @@ impl Preflight<'_> {
         warm: &'w [WarmNode<'w>],
         rooms: &mut Rooms<'_>,
     ) -> Result<Option<&'w WarmNode<'w>>, ApiError> {
-        let need = self.blueprint.pod.worst_requests();
+        let need = self.draft.pod.worst_requests();
         let (first, rest) = warm.split_at(FIRST_CANDIDATES.min(warm.len()));
         for candidates in [first, rest] {
             rooms.read(&candidates.iter().map(|warm| warm.node).collect::<Vec<_>>()).await?;
@@ -101,13 +100,13 @@ impl Preflight<'_> {
         Ok(None)
     }
 
-    async fn steer_to_cold(&self, name: &str, gates: &mut Gates) -> Result<(Blueprint, NodePool), ProbeError> {
+    async fn steer_to_cold(&self, name: &str, gates: &mut Gates) -> Result<(SpaceDraft, NodePool), ProbeError> {
         let unfit = |problem| ProbeError::ColdPool { name: name.into(), problem };
         let pool: NodePool = match self.api.get("", name).await {
             Err(error) if error.is_absent() => return Err(unfit("does not exist")),
             other => other?,
         };
-        let steered = self.blueprint.clone().cold(&pool);
+        let steered = self.draft.clone().cold(&pool);
         if pool.spec.template.spec.taints.iter().all(|taint| taint.effect == "PreferNoSchedule") {
             return Err(unfit("has no taint, so users' pods could land on its node and keep it"));
         }
@@ -124,11 +123,11 @@ impl Preflight<'_> {
     fn zone_for_cold(
         &self,
         aimed_at: Option<&str>,
-        steered: &Blueprint,
+        steered: &SpaceDraft,
         pool: &NodePool,
         rooms: &Rooms,
     ) -> Result<Option<String>, ProbeError> {
-        let usable = rooms.nodes.iter().filter(|node| self.blueprint.placement().allows(node));
+        let usable = rooms.nodes.iter().filter(|node| self.draft.placement().allows(node));
         let zones =
             aimed_at.map_or_else(|| usable.filter_map(|node| node.metadata.label(ZONE)).collect(), |zone| vec![zone]);
         let is_served = |zone: &&str| steered.clone().in_zone(Some(zone)).placement().could_use(&pool.next_claim());
@@ -142,8 +141,8 @@ impl Preflight<'_> {
 
     /// Whether every warm node's placeholder fills it, so that an unsteered start is meant to preempt.
     pub(super) fn preempts_by_design(&self, cluster: &Snapshot, rooms: &Rooms) -> bool {
-        let warm = cluster.warm_nodes(self.blueprint.placement()).unwrap_or_default();
-        let need = self.blueprint.pod.requests();
+        let warm = cluster.warm_nodes(self.draft.placement()).unwrap_or_default();
+        let need = self.draft.pod.requests();
         // DaemonSets take about the same of each node.
         let daemons = rooms.nodes.first().map(|node| rooms.load(node).daemons).unwrap_or_default();
         let is_filled = |warm: &WarmNode| {

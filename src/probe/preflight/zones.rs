@@ -22,7 +22,7 @@ impl Preflight<'_> {
         cluster: &Snapshot,
         ledger: &Ledger,
     ) -> Result<Option<String>, ProbeError> {
-        let space = &self.blueprint.pod.space;
+        let space = &self.draft.pod.space;
         if space.storage.is_none() {
             return Err(ProbeError::NoZone("its template gives it no volume".into()));
         }
@@ -33,7 +33,7 @@ impl Preflight<'_> {
             (Zone::Named(zone), _) | (Zone::Each, Some(zone)) => Ok(Some(zone.clone())),
             (Zone::Each, None) => {
                 let mut zones = self.zones_of_volumes().await?;
-                let nodes = cluster.usable_nodes(self.blueprint.placement());
+                let nodes = cluster.usable_nodes(self.draft.placement());
                 zones.extend(nodes.filter_map(|node| node.metadata.label(ZONE)).map(str::to_owned));
                 Ok(resume::next_zone(&zones, ledger.last_zone(key)).cloned())
             }
@@ -61,8 +61,8 @@ impl Preflight<'_> {
 
     /// Those of this template's Spaces in the namespace. A zone that has volumes and no node is the one that matters.
     async fn zones_of_volumes(&self) -> Result<BTreeSet<String>, ApiError> {
-        let namespace = &self.blueprint.namespace;
-        let template = self.blueprint.pod.space.template_ref.as_ref().map_or("", |template| &template.name);
+        let namespace = &self.draft.namespace;
+        let template = self.draft.pod.space.template_ref.as_ref().map_or("", |template| &template.name);
         let mut claims = BTreeSet::new();
         let add_claim = |space: Workspace| {
             claims.insert((namespace.clone(), Workspace::volume_claim_name(&space.metadata.name)));

@@ -8,12 +8,12 @@ use canary_core::startup::{Cause, Code, Ending, Origin, Step, Terms, Tracker};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::{Action, AtTheGates, Context, Measured, Run};
+use super::{Action, AtTheGates, Context, MeasuredStart, Run};
 use crate::follow::Followed;
 use crate::follow::batch::{Batch, BatchEvent, StartRequest};
-use crate::metrics::samples::Entry;
-use crate::probe::manifest::Blueprint;
-use crate::probe::preflight::Leg;
+use crate::metrics::samples::OutboxEntry;
+use crate::probe::manifest::SpaceDraft;
+use crate::probe::preflight::WhichStart;
 use crate::probe::template;
 use crate::store::{self, Sink};
 
@@ -30,10 +30,10 @@ impl Run<'_> {
     pub async fn follow(
         &mut self,
         AtTheGates { preflight, clearance, watch }: &mut AtTheGates<'_>,
-        steered: &Blueprint,
+        steered: &SpaceDraft,
         sink: &Sink,
         mut progress: impl FnMut(usize, &Tracker),
-    ) -> (Vec<Measured>, Option<Cause>) {
+    ) -> (Vec<MeasuredStart>, Option<Cause>) {
         let terms = Terms {
             workloads_elsewhere: clearance.workloads_elsewhere.clone(),
             is_held_to_ready_nodes: clearance.is_held_to_ready_nodes,
@@ -42,7 +42,7 @@ impl Run<'_> {
             cold_deadline: self.probe.cold_deadline,
             warm_nodes: clearance.warm_nodes,
             target: (self.action != Action::Probe).then_some(self.context.config.users.good_within),
-            resumed: self.leg() == Leg::Resume,
+            resumed: self.which_start() == WhichStart::Resume,
             ..Terms::default()
         };
         let Context { api, stop, .. } = self.context;
@@ -50,7 +50,7 @@ impl Run<'_> {
         let batch = Batch { api, namespace: self.namespace(), requests: &requests, terms, stop };
         let label = ResultLabel {
             unchecked: clearance.gates.unchecked.clone(),
-            team_queue: preflight.blueprint.pod.queue.clone(),
+            team_queue: preflight.draft.pod.queue.clone(),
             admission_checks_left_out: clearance.own_queue.iter().flat_map(|own| own.checks_left_out.clone()).collect(),
             ..self.label()
         };
@@ -70,9 +70,9 @@ impl Run<'_> {
         self.may_have_created = true;
         let gate = async |unsent| preflight.would_evict_now(unsent).await;
         let (outcome, measured) =
-            futures::join!(batch.run(watch, gate, tell), self.save(saving, &label, &preflight.blueprint, sink));
+            futures::join!(batch.run(watch, gate, tell), self.save(saving, &label, &preflight.draft, sink));
 
-        let is_rejected = |one: &Measured| one.result.ending == Some(Ending::Rejected);
+        let is_rejected = |one: &MeasuredStart| one.result.ending == Some(Ending::Rejected);
         let named = |(index, until): (usize, Instant)| Some((self.names.get(index)?.clone(), until));
         self.unconfirmed = outcome.unconfirmed.into_iter().filter_map(named).collect();
         self.may_have_created =
@@ -85,9 +85,9 @@ impl Run<'_> {
         &mut self,
         mut saving: mpsc::UnboundedReceiver<ToSave>,
         label: &ResultLabel,
-        of_team: &Blueprint,
+        of_team: &SpaceDraft,
         sink: &Sink,
-    ) -> Vec<Measured> {
+    ) -> Vec<MeasuredStart> {
         let mut measured = Vec::new();
         let mut already_counted = false;
         while let Some(work) = saving.recv().await {
@@ -105,14 +105,14 @@ impl Run<'_> {
             if let Some(lease) = self.lease.as_ref().filter(|_| result.has_cause(Code::EvictedUser)) {
                 lease.note_eviction(&of_team.queue_names()).await;
             }
-            let one = Measured { followed, label, result };
+            let one = MeasuredStart { followed, label, result };
             if self.action != Action::Probe {
-                sink.announce(&one.result, |cluster| Entry::of_drill(cluster, &one.result)).await;
+                sink.announce(&one.result, |cluster| OutboxEntry::of_drill(cluster, &one.result)).await;
                 let errors = sink.keep(&one.result, Some((one.followed.clone(), one.label.clone()))).await;
                 self.failures.extend(errors.into_iter().map(Into::into));
             } else if !self.leads_to_resume(&one) {
                 let entry =
-                    |cluster: &str| Entry::of_probe(cluster, &one.result, self.probe.is_primary, already_counted);
+                    |cluster: &str| OutboxEntry::of_probe(cluster, &one.result, self.probe.is_primary, already_counted);
                 sink.announce(&one.result, entry).await;
             }
             measured.push(one);
@@ -129,7 +129,7 @@ impl Run<'_> {
         }
     }
 
-    fn requests(&self, steered: &Blueprint) -> Vec<StartRequest> {
+    fn requests(&self, steered: &SpaceDraft) -> Vec<StartRequest> {
         if let Some(stopped) = &self.stopped {
             return vec![stopped.resume(steered)];
         }

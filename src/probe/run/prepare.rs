@@ -1,8 +1,8 @@
 //! What a run does before its clock starts: the sweep, the Lease, the gates and its queue.
 
 use canary_core::gates::ledger::Ledger;
-use canary_core::gates::queue::Route;
-use canary_core::gates::{Answer, Gates, leftovers};
+use canary_core::gates::queue::QueueRoute;
+use canary_core::gates::{GateAnswer, Gates, leftovers};
 use canary_core::objects::labels;
 use canary_core::pool::pools::WarmPools;
 use canary_core::record::Trigger;
@@ -15,9 +15,9 @@ use crate::probe::ProbeError;
 use crate::probe::cleanup::{self, QueueSweep};
 use crate::probe::describe::describe;
 use crate::probe::lease::{self, Attempt};
-use crate::probe::manifest::Blueprint;
+use crate::probe::manifest::SpaceDraft;
 use crate::probe::own_queue::Owner;
-use crate::probe::preflight::{Clearance, Leg, Preflight, Question};
+use crate::probe::preflight::{Clearance, NextStart, Preflight, WhichStart};
 
 impl<'a> Run<'a> {
     /// Sweeps, takes the Lease and asks the gates.
@@ -27,8 +27,10 @@ impl<'a> Run<'a> {
             return Ok(Prepared::Interrupted);
         };
         let had_to_wait = match self.lease_request().take(self.context.lease_wait(), || stop.is_cancelled()).await? {
-            Attempt::Busy(cause) => return Ok(not_our_turn(Answer::Held(cause))),
-            Attempt::Forbidden(error) => return Ok(not_our_turn(Answer::Unchecked(Code::ProbeRunning, error.into()))),
+            Attempt::Busy(cause) => return Ok(not_our_turn(GateAnswer::Held(cause))),
+            Attempt::Forbidden(error) => {
+                return Ok(not_our_turn(GateAnswer::Unchecked(Code::ProbeRunning, error.into())));
+            }
             Attempt::Taken(lease) => self.lease.insert(*lease).had_to_wait,
         };
         let asking = async {
@@ -53,7 +55,7 @@ impl<'a> Run<'a> {
     /// `queue_taken` says why no queue of our own can be made now.
     pub(super) async fn ask_in_our_turn(
         &self,
-        located: (Blueprint, WarmPools),
+        located: (SpaceDraft, WarmPools),
         queue_taken: Option<Cause>,
     ) -> Result<AtTheGates<'a>, ProbeError> {
         let lease = self.lease.as_ref().ok_or(ProbeError::Bug)?;
@@ -62,7 +64,7 @@ impl<'a> Run<'a> {
     }
 
     /// If the gates are open, makes the queue that the Spaces need, and gives what to send.
-    pub async fn open_way(&mut self, clearance: &mut Clearance) -> Result<Option<Blueprint>, ProbeError> {
+    pub async fn open_way(&mut self, clearance: &mut Clearance) -> Result<Option<SpaceDraft>, ProbeError> {
         let Context { api, config, stop, .. } = self.context;
         if let Some(queue) = clearance.own_queue.as_ref().filter(|_| clearance.gates.are_open()) {
             let lease_namespace = &config.safety.lease_namespace;
@@ -91,7 +93,7 @@ impl<'a> Run<'a> {
         Ok(asked)
     }
 
-    async fn sweep_and_locate(&mut self) -> Result<(Blueprint, WarmPools), ProbeError> {
+    async fn sweep_and_locate(&mut self) -> Result<(SpaceDraft, WarmPools), ProbeError> {
         let Context { api, config, .. } = self.context;
         let sweeping = cleanup::sweep(api, config, self.namespace());
         let (swept, located) = futures::join!(sweeping, self.locate());
@@ -100,19 +102,18 @@ impl<'a> Run<'a> {
     }
 
     /// The Space that is asked for, and the warm pools.
-    async fn locate(&self) -> Result<(Blueprint, WarmPools), ProbeError> {
+    async fn locate(&self) -> Result<(SpaceDraft, WarmPools), ProbeError> {
         let Context { api, config, .. } = self.context;
-        let (blueprint, pools) =
-            futures::join!(describe(api, &self.probe.space), read::warm_pools(api, &config.warm_pool));
-        Ok((blueprint?, pools?))
+        let (draft, pools) = futures::join!(describe(api, &self.probe.space), read::warm_pools(api, &config.warm_pool));
+        Ok((draft?, pools?))
     }
 
-    fn lease_request(&self) -> lease::Request<'a> {
+    fn lease_request(&self) -> lease::LeaseRequest<'a> {
         let work = match self.action {
             Action::Probe => self.names.concat(),
             Action::Drill { .. } => labels::drill_work(&self.id),
         };
-        lease::Request {
+        lease::LeaseRequest {
             api: self.context.api,
             namespace: &self.context.config.safety.lease_namespace,
             holder: lease::identity(&work),
@@ -122,38 +123,44 @@ impl<'a> Run<'a> {
 
     async fn ask_gates(
         &self,
-        (blueprint, pools): (Blueprint, WarmPools),
+        (draft, pools): (SpaceDraft, WarmPools),
         ledger: &Ledger,
         leftovers: usize,
         queue_taken: Option<Cause>,
     ) -> Result<AtTheGates<'a>, ProbeError> {
         let Context { api, config, trigger, stop } = self.context;
         let ours = Query::namespace(self.namespace()).labels(labels::run_selector(&self.id));
-        let begin = if self.leg() == Leg::Resume { Begin::List } else { Begin::Empty };
+        let begin = if self.which_start() == WhichStart::Resume { Begin::List } else { Begin::Empty };
         let own = sources::spaces(self.namespace(), ours.clone(), ours, begin);
-        let (preflight, observer) = Preflight::open(api, config, blueprint, self.names.len(), pools, own).await?;
-        let leftovers = match queue_taken.filter(|_| preflight.queueing().route() == Ok(Route::OwnQueue)) {
-            Some(cause) => Answer::Held(cause),
+        let (preflight, observer) = Preflight::open(api, config, draft, self.names.len(), pools, own).await?;
+        let leftovers = match queue_taken.filter(|_| preflight.queueing().route() == Ok(QueueRoute::OwnQueue)) {
+            Some(cause) => GateAnswer::Held(cause),
             None => leftovers::too_many_leftovers(self.namespace(), leftovers, config.safety.max_leftovers),
         };
         let clearance = match self.action {
             Action::Probe => {
                 let zone = self.zone(&preflight, &observer.snapshot, ledger).await?;
                 let (probe, is_scheduled) = (self.probe, trigger == Trigger::Scheduled);
-                let question =
-                    Question { probe, leg: self.leg(), zone: zone.as_deref(), ledger, is_scheduled, leftovers };
+                let question = NextStart {
+                    probe,
+                    which_start: self.which_start(),
+                    zone: zone.as_deref(),
+                    ledger,
+                    is_scheduled,
+                    leftovers,
+                };
                 Box::pin(preflight.clear_probe(&question, &observer)).await?
             }
             Action::Drill { spaces, .. } => {
                 Box::pin(preflight.clear_drill(spaces, &observer.snapshot, leftovers)).await?
             }
         };
-        let watch = PoolWatch::new(observer, &preflight.blueprint.pod.flavored_space(), stop);
+        let watch = PoolWatch::new(observer, &preflight.draft.pod.flavored_space(), stop);
         Ok(AtTheGates { preflight, clearance, watch })
     }
 }
 
-fn not_our_turn<'a>(answer: Answer) -> Prepared<'a> {
+fn not_our_turn<'a>(answer: GateAnswer) -> Prepared<'a> {
     let mut gates = Gates::default();
     gates.add(answer);
     Prepared::NotOurTurn(gates)

@@ -9,21 +9,21 @@ use canary_core::record::Trigger;
 use canary_core::startup::{Code, Ending, PoolImpact, Snapshot, Steering};
 use canary_core::text;
 
-use super::{Action, AtTheGates, Context, Measured, Run, Stopped};
+use super::{Action, AtTheGates, Context, MeasuredStart, Run, Stopped};
 use crate::cluster::read;
 use crate::config::Zone;
 use crate::follow::batch::StartRequest;
 use crate::follow::{self, PoolWatch};
-use crate::probe::manifest::Blueprint;
-use crate::probe::preflight::{Leg, Preflight};
+use crate::probe::manifest::SpaceDraft;
+use crate::probe::preflight::{Preflight, WhichStart};
 use crate::probe::{ProbeError, cleanup};
 
 impl<'a> Run<'a> {
-    pub fn leg(&self) -> Leg {
+    pub fn which_start(&self) -> WhichStart {
         match self.stopped {
-            Some(_) => Leg::Resume,
-            None if self.action == Action::Probe && self.probe.resume => Leg::First,
-            None => Leg::Only,
+            Some(_) => WhichStart::Resume,
+            None if self.action == Action::Probe && self.probe.resume => WhichStart::First,
+            None => WhichStart::Only,
         }
     }
 
@@ -52,8 +52,8 @@ impl<'a> Run<'a> {
 
     /// Whether this was a first start that did its job. Any other is the probe's result, since a user would have met
     /// its trouble too, and a warm resume would find the node that it launched.
-    pub fn leads_to_resume(&self, Measured { followed, result, .. }: &Measured) -> bool {
-        self.leg() == Leg::First
+    pub fn leads_to_resume(&self, MeasuredStart { followed, result, .. }: &MeasuredStart) -> bool {
+        self.which_start() == WhichStart::First
             && result.ending == Some(Ending::Available)
             && !result.has_cause(Code::EvictedUser)
             && (self.probe.steering == Steering::Cold || !followed.tracker.analysis.needed_node)
@@ -63,7 +63,7 @@ impl<'a> Run<'a> {
     pub async fn stop_for_resume(
         &mut self,
         AtTheGates { preflight, mut watch, .. }: AtTheGates<'a>,
-        first: &Measured,
+        first: &MeasuredStart,
     ) -> Result<AtTheGates<'a>, ProbeError> {
         let Context { api, config, .. } = self.context;
         if let Some(lease) = self.lease.as_ref().filter(|_| self.disturbed) {
@@ -80,12 +80,12 @@ impl<'a> Run<'a> {
             self.may_have_queue = false;
         }
         let pools = read::warm_pools(api, &config.warm_pool).await?;
-        Box::pin(self.ask_in_our_turn((preflight.blueprint, pools), None)).await
+        Box::pin(self.ask_in_our_turn((preflight.draft, pools), None)).await
     }
 }
 
 /// Leaves things as a user finds them in the morning: the pod gone, the volume detached and the pool whole.
-async fn put_to_rest(watch: &mut PoolWatch, first: &Measured, limit: Duration) -> Result<Workspace, ProbeError> {
+async fn put_to_rest(watch: &mut PoolWatch, first: &MeasuredStart, limit: Duration) -> Result<Workspace, ProbeError> {
     let start = &first.followed.tracker.start;
     let space = Meta { uid: start.uid().unwrap_or_default().into(), ..start.request().metadata.clone() };
     let node = first.result.node.as_ref().and_then(|node| watch.cluster().node(&node.name)).cloned();
@@ -111,7 +111,7 @@ async fn put_to_rest(watch: &mut PoolWatch, first: &Measured, limit: Duration) -
 }
 
 impl Stopped {
-    pub(super) fn resume(&self, steered: &Blueprint) -> StartRequest {
+    pub(super) fn resume(&self, steered: &SpaceDraft) -> StartRequest {
         let spec = WorkspaceSpec { desired_status: Some("Running".into()), ..steered.pod.space.clone() };
         let resumed = Workspace { metadata: self.workspace.metadata.clone(), spec, ..Workspace::default() };
         StartRequest { body: steered.resume_patch(&self.workspace), resumes: Some(resumed), after: Duration::ZERO }

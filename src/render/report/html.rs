@@ -5,7 +5,7 @@ use canary_core::slo::report::{BURN_WINDOWS, Slo, SloStatus, StartRow, Team};
 use canary_core::text;
 use maud::{Markup, html};
 
-use super::standing::{self, Standing};
+use super::status::{self, ShownStatus};
 use super::{charts, format, tables, users};
 use crate::render::page;
 
@@ -17,7 +17,7 @@ pub fn page(report: &Report) -> String {
         header {
             h1 { (format::TITLE) }
             p.quiet { (format::subtitle(report)) }
-            p.headline.bad[report.has_a_miss()] { (standing::headline(report)) }
+            p.headline.bad[report.has_a_miss()] { (status::headline(report)) }
         }
         main {
             @if !report.teams.is_empty() { (teams(report)) }
@@ -41,11 +41,11 @@ pub fn page(report: &Report) -> String {
     page::page(format::TITLE, include_str!("teams.css"), body)
 }
 
-fn badge(standing: Standing) -> Markup {
+fn badge(standing: ShownStatus) -> Markup {
     let tone = match standing {
-        Standing::Met => "good",
-        Standing::Missed => "missed",
-        Standing::LowCoverage | Standing::NoData | Standing::TooFew | Standing::TooFewStarts => "unsure",
+        ShownStatus::Met => "good",
+        ShownStatus::Missed => "missed",
+        ShownStatus::LowCoverage | ShownStatus::NoData | ShownStatus::TooFew | ShownStatus::TooFewStarts => "unsure",
     };
     html! { span.badge.(tone) { (standing) } }
 }
@@ -55,7 +55,7 @@ fn teams(report: &Report) -> Markup {
     html! {
         section.card {
             h2 { (users::TEAMS) }
-            @for team in standing::teams_worst_first(report) {
+            @for team in status::teams_worst_first(report) {
                 @let (all, beside) = (team.starts.counts.within, &team.starts.beside);
                 div.team {
                     div {
@@ -63,7 +63,7 @@ fn teams(report: &Report) -> Markup {
                             @if has_clusters { (format::cluster(team.cluster.as_deref())) " / " }
                             (text::quote(&team.namespace))
                         }
-                        @if let Some(standing) = Standing::of_team(team) { " " (badge(standing)) }
+                        @if let Some(standing) = ShownStatus::of_team(team) { " " (badge(standing)) }
                         p.quiet.small { "objective " (users::objective(team)) }
                     }
                     (bar(team, "All starts", all.attainment(), format::share_of(all)))
@@ -105,7 +105,7 @@ fn one_probe(report: &Report, slo: &Slo) -> Markup {
         section.card.probe {
             div.title {
                 h2 { (format::subject(&slo.subject)) }
-                (badge(Standing::of(slo)))
+                (badge(ShownStatus::of(slo)))
                 span.quiet { "objective " (format::objective(slo)) }
             }
             (details(report, slo))
@@ -124,7 +124,7 @@ fn many_probes(report: &Report) -> Markup {
                 span.figure { "Attainment" }
                 @for heading in ["Objective", "Good", "Budget left", "Coverage"] { span.figure.wide { (heading) } }
             }
-            @for slo in standing::worst_first(report) {
+            @for slo in status::worst_first(report) {
                 @let is_missed = slo.status == SloStatus::Missed;
                 details.probe {
                     summary.row {
@@ -134,7 +134,7 @@ fn many_probes(report: &Report) -> Markup {
                                 span.quiet { " " (format::if_busy_were_bad(slo)) " if busy slots were bad" }
                             }
                         }
-                        span { (badge(Standing::of(slo))) }
+                        span { (badge(ShownStatus::of(slo))) }
                         span.figure.bad[is_missed] { (format::percent_or_no_data(slo.attainment, 2)) }
                         span.figure.wide { (format::objective(slo)) }
                         span.figure.wide { (format::ratio(slo.tally.good, slo.tally.total)) }

@@ -2,12 +2,12 @@
 
 use canary_core::slo::Report;
 
-use super::{format, standing, tables};
+use super::{format, status, tables};
 use crate::render::table::{TextTable, escape_markdown};
 
 pub fn render(report: &Report) -> String {
     let subtitle = escape_markdown(&format::subtitle(report));
-    let headline = standing::headline(report);
+    let headline = status::headline(report);
     let mut sections = vec![format!("# {}\n\n{subtitle}\n\n**{headline}**\n", format::TITLE)];
     sections.extend(tables::all(report).iter().map(TextTable::markdown));
     let notes: String = format::notes(report).iter().map(|note| format!("- {}\n", escape_markdown(note))).collect();

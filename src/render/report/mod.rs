@@ -5,7 +5,7 @@ mod csv;
 mod format;
 pub mod html;
 mod markdown;
-mod standing;
+mod status;
 mod tables;
 mod terminal;
 #[cfg(test)]

@@ -7,7 +7,7 @@ use canary_core::slo::report::{BURN_WINDOWS, ProbeId, Slo, StartSummary};
 use canary_core::text;
 
 use super::format::{self, LATENCY_FIGURES, latency_cells, untimed_cells};
-use super::standing::{Standing, worst_first};
+use super::status::{ShownStatus, worst_first};
 use super::users;
 use crate::render::table::{Column, NOTHING, TextTable};
 
@@ -83,7 +83,7 @@ fn objectives(report: &Report) -> TextTable {
     table.columns.extend(any_busy.then_some(Column { heading: "If busy slots were bad", is_figure: true }));
     for slo in worst_first(report) {
         let cells = [
-            Standing::of(slo).to_string(),
+            ShownStatus::of(slo).to_string(),
             format::objective(slo),
             format::percent_or_no_data(slo.attainment, 2),
             format::ratio(slo.tally.good, slo.tally.total),

@@ -2,12 +2,11 @@
 
 use canary_core::slo::Report;
 
-use super::{format, standing, tables};
+use super::{format, status, tables};
 use crate::render::table::TextTable;
 
 pub fn render(report: &Report) -> String {
-    let mut sections =
-        vec![format!("{}: {}\n{}\n", format::TITLE, format::subtitle(report), standing::headline(report))];
+    let mut sections = vec![format!("{}: {}\n{}\n", format::TITLE, format::subtitle(report), status::headline(report))];
     sections.extend(tables::all(report).iter().map(TextTable::terminal));
     let notes: String = format::notes(report).iter().map(|note| format!("  {note}\n")).collect();
     sections.extend((!notes.is_empty()).then(|| format!("Notes\n{notes}")));

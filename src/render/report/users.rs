@@ -7,7 +7,7 @@ use canary_core::text;
 
 use super::format;
 use super::format::{LATENCY_FIGURES, latency_cells, untimed_cells};
-use super::standing::{Standing, teams_worst_first};
+use super::status::{ShownStatus, teams_worst_first};
 use crate::render::table::{Column, NOTHING, TextTable};
 
 pub const TEAMS: &str = "Real users by team";
@@ -21,7 +21,7 @@ pub fn teams(report: &Report) -> TextTable {
         let within =
             |row: &Option<StartRow>| row.as_ref().map_or(NOTHING.into(), |row| format::share_of(row.counts.within));
         let cells = [
-            Standing::of_team(team).map_or(NOTHING.into(), |standing| standing.to_string()),
+            ShownStatus::of_team(team).map_or(NOTHING.into(), |standing| standing.to_string()),
             objective(team),
             format::share_of(team.starts.counts.within),
             format::interval(team.interval),

@@ -1,7 +1,7 @@
 //! The page's two charts. As in the report, marks are SVG that stretches and labels are HTML.
 
-use canary_core::sizing::Answer;
-use canary_core::sizing::answer::{Candidate, Name};
+use canary_core::sizing::SizingAnswer;
+use canary_core::sizing::answer::{CandidateKind, CandidatePool};
 use canary_core::text::{listed, percent};
 use maud::{Markup, html};
 
@@ -10,7 +10,7 @@ use super::words;
 const WEEKDAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 
 /// Starts in each hour of the week, with the pool's size over them.
-pub fn week(answer: &Answer) -> Markup {
+pub fn week(answer: &SizingAnswer) -> Markup {
     let demand = &answer.starts_by_hour_of_week;
     let busiest = demand.iter().flatten().copied().fold(0.0, f64::max).ceil().max(1.0);
     let height = |value: f64, top: f64| (1_000.0 * (1.0 - value / top / 1.05)).round() / 10.0;
@@ -19,7 +19,7 @@ pub fn week(answer: &Answer) -> Markup {
         .enumerate()
         .filter_map(|(hour, starts)| Some(format!("M{hour} 100V{}h1V100Z", height((*starts)?, busiest))));
     let unwatched = demand.iter().enumerate().filter(|(_, starts)| starts.is_none()).map(|(hour, _)| hour);
-    let shown = answer.chosen().or(answer.candidate(Name::Current));
+    let shown = answer.chosen().or(answer.candidate(CandidateKind::Current));
     let counts = shown.map(|shown| shown.pool.usual_week()).unwrap_or_default();
     let most = counts.iter().copied().max().unwrap_or(0).max(1) as f64;
     let step = demand.len() as f64 / counts.len().max(1) as f64;
@@ -57,15 +57,15 @@ pub fn week(answer: &Answer) -> Markup {
 }
 
 /// Each pool by what it costs and how many starts are fast.
-pub fn cost_against_share(answer: &Answer) -> Markup {
-    let cost = |pool: &Candidate| pool.cost.unwrap_or(pool.node_hours);
+pub fn cost_against_share(answer: &SizingAnswer) -> Markup {
+    let cost = |pool: &CandidatePool| pool.cost.unwrap_or(pool.node_hours);
     let pools = || answer.alternatives.iter().chain(&answer.candidates).filter_map(|pool| Some((pool, pool.share?)));
     let dearest = pools().map(|(pool, _)| cost(pool)).fold(0.01, f64::max);
     let least = (pools().map(|(_, share)| share).fold(answer.objective, f64::min) * 20.0 - 0.5).floor().max(0.0) / 20.0;
     let across = |cost: f64| (cost / dearest * 950.0).round() / 10.0;
     let height = |share: f64| ((1.0 - share) / (1.0 - least) * 1_000.0).round() / 10.0;
     // Pools that are the same share a dot, which is that of the last of them, and so a line of the legend.
-    let names_at = |pool: &Candidate| {
+    let names_at = |pool: &CandidatePool| {
         let same = answer.candidates.iter().filter(|other| other.pool == pool.pool);
         Some(same.map(|other| other.name).collect::<Vec<_>>()).filter(|names| names.last() == Some(&pool.name))
     };
@@ -80,7 +80,7 @@ pub fn cost_against_share(answer: &Answer) -> Markup {
                     path.threshold d={ "M0 " (height(answer.objective)) "H100" } {}
                     @for (pool, share) in pools() {
                         @let x = across(cost(pool));
-                        @if let Some(interval) = pool.share_interval.filter(|_| pool.name != Name::Fixed) {
+                        @if let Some(interval) = pool.share_interval.filter(|_| pool.name != CandidateKind::Fixed) {
                             path.unknown d={ "M" (x) " " (height(interval.high)) "V" (height(interval.low).min(100.0)) } {}
                         }
                         path.dots.few.(tone(pool.name)) d={ "M" (x) " " (height(share)) "h0" } {}
@@ -107,12 +107,12 @@ pub fn cost_against_share(answer: &Answer) -> Markup {
 }
 
 /// The class that gives a pool's dot its colour.
-fn tone(name: Name) -> &'static str {
+fn tone(name: CandidateKind) -> &'static str {
     match name {
-        Name::Recommended | Name::Tried => "chosen",
-        Name::BestFixed => "coexist",
-        Name::Current => "preempt",
-        Name::None => "cold",
-        Name::Fixed => "unknown",
+        CandidateKind::Recommended | CandidateKind::Tried => "chosen",
+        CandidateKind::BestFixed => "coexist",
+        CandidateKind::Current => "preempt",
+        CandidateKind::None => "cold",
+        CandidateKind::Fixed => "unknown",
     }
 }

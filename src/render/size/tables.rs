@@ -1,7 +1,7 @@
 //! The tables of `size`.
 
-use canary_core::sizing::Answer;
-use canary_core::sizing::answer::Candidate;
+use canary_core::sizing::SizingAnswer;
+use canary_core::sizing::answer::CandidatePool;
 use canary_core::slo::Interval;
 use canary_core::text::percent;
 
@@ -15,7 +15,7 @@ pub fn all(sizing: &Sizing) -> Vec<TextTable> {
     tables.into_iter().filter(|table| !table.rows.is_empty()).collect()
 }
 
-fn candidates(answer: &Answer) -> TextTable {
+fn candidates(answer: &SizingAnswer) -> TextTable {
     let Some(judged) = &answer.judged else { return TextTable::new("", &[], &[]) };
     let verb = if answer.fitted.is_some() { "Judged on" } else { "Replayed over" };
     let title = format!("{verb} {} ({})", words::period(answer, judged), answer.zone_name());
@@ -34,7 +34,7 @@ fn candidates(answer: &Answer) -> TextTable {
     table
 }
 
-fn row(candidate: &Candidate, shows_size: bool) -> Vec<String> {
+fn row(candidate: &CandidatePool, shows_size: bool) -> Vec<String> {
     let with = |interval: Option<Interval>, spell: &dyn Fn(f64) -> String| {
         interval.map_or(String::new(), |interval| format!(" ({} to {})", spell(interval.low), spell(interval.high)))
     };
@@ -53,7 +53,7 @@ fn row(candidate: &Candidate, shows_size: bool) -> Vec<String> {
     cells
 }
 
-fn bursts(answer: &Answer) -> TextTable {
+fn bursts(answer: &SizingAnswer) -> TextTable {
     let mut table = TextTable::new("The bursts that no pool absorbed", &["From"], &["Starts", "Over", "Slow"]);
     for burst in &answer.bursts {
         let (starts, slow) = (burst.starts.to_string(), burst.slow_starts.to_string());

@@ -1,10 +1,10 @@
 //! The sentences of `size`, the same in every format that people read.
 
 use canary_core::pool::plan::Plan;
-use canary_core::sizing::answer::{Advice, Candidate, Name, Weeks, WorkshopPool};
+use canary_core::sizing::answer::{Advice, CandidateKind, CandidatePool, Weeks, WorkshopPool};
 use canary_core::sizing::model::Count;
 use canary_core::sizing::time::{self, Ms};
-use canary_core::sizing::{Answer, Pool};
+use canary_core::sizing::{Pool, SizingAnswer};
 use canary_core::text::{self, count, percent};
 use jiff::Timestamp;
 
@@ -21,11 +21,11 @@ pub fn hours(hours: f64) -> String {
     rounded(if hours.abs() >= 10.0 { 1.0 } else { 100.0 })
 }
 
-pub fn local(answer: &Answer, at: Timestamp) -> String {
+pub fn local(answer: &SizingAnswer, at: Timestamp) -> String {
     answer.time_zone.to_datetime(at).strftime("%Y-%m-%d %H:%M").to_string()
 }
 
-pub fn period(answer: &Answer, weeks: &Weeks) -> String {
+pub fn period(answer: &SizingAnswer, weeks: &Weeks) -> String {
     format!("{} to {}", local(answer, weeks.from), local(answer, weeks.to))
 }
 
@@ -44,7 +44,7 @@ pub fn pool(pool: &Pool) -> String {
     }
 }
 
-fn goal(answer: &Answer) -> String {
+fn goal(answer: &SizingAnswer) -> String {
     format!("{} of starts within {}", percent(answer.objective, 2), span(answer.within_ms))
 }
 
@@ -53,7 +53,7 @@ pub fn headline(sizing: &Sizing) -> String {
     if let Some(workshop) = &answer.workshop {
         return workshop_headline(workshop);
     }
-    if let Some(tried) = answer.candidate(Name::Tried) {
+    if let Some(tried) = answer.candidate(CandidateKind::Tried) {
         let verdict = match tried.share {
             None => {
                 return "The demand has no start to replay. Give --demand, or wait for `watch` to record some.".into();
@@ -90,7 +90,7 @@ fn workshop_headline(workshop: &WorkshopPool) -> String {
 /// What the chosen pool does, and what today's buys.
 pub fn summary(sizing: &Sizing) -> Vec<String> {
     let answer = &sizing.answer;
-    let current = answer.candidate(Name::Current).filter(|current| current.starts > 0);
+    let current = answer.candidate(CandidateKind::Current).filter(|current| current.starts > 0);
     let mut sentences = Vec::new();
     if let Some(chosen) = answer.chosen().filter(|chosen| chosen.starts > 0) {
         let place = match answer.fitted {
@@ -110,7 +110,7 @@ pub fn summary(sizing: &Sizing) -> Vec<String> {
     let others = answer.workshop.as_ref().map(|workshop| workshop.other_spaces).filter(|others| *others > 0);
     sentences
         .extend(others.map(|others| format!("That allows for {} usually running then.", count(others, "other Space"))));
-    let bought = |who: &str, candidate: &Candidate| {
+    let bought = |who: &str, candidate: &CandidatePool| {
         format!(
             "Against no pool, {who} cost {} more, spared {} and saved {} of waiting.",
             spend(candidate.extra_node_hours, candidate.extra_cost),
@@ -118,7 +118,7 @@ pub fn summary(sizing: &Sizing) -> Vec<String> {
             span((candidate.waiting_saved_hours * 3_600.0).round() as Ms * time::SECOND),
         )
     };
-    let has_a_pool = |candidate: &&Candidate| !candidate.pool.is_none() && candidate.starts > 0;
+    let has_a_pool = |candidate: &&CandidatePool| !candidate.pool.is_none() && candidate.starts > 0;
     sentences.extend(answer.chosen().filter(has_a_pool).map(|chosen| bought("it", chosen)));
     sentences.extend(current.filter(has_a_pool).map(|current| bought("today's pool", current)));
     // The first note of these answers is their reason.
@@ -132,7 +132,7 @@ fn spend(node_hours: f64, cost: Option<f64>) -> String {
     format!("{} node-hours{}", hours(node_hours), cost.map_or(String::new(), |cost| format!(" (price {cost:.2})")))
 }
 
-fn against_today(answer: &Answer, chosen: &Candidate, current: &Candidate) -> String {
+fn against_today(answer: &SizingAnswer, chosen: &CandidatePool, current: &CandidatePool) -> String {
     let (saved, money) =
         (current.node_hours - chosen.node_hours, current.cost.zip(chosen.cost).map(|(now, then)| now - then));
     let direction = if saved > 0.0 { "fewer" } else { "more" };
@@ -147,7 +147,7 @@ fn against_today(answer: &Answer, chosen: &Candidate, current: &Candidate) -> St
 }
 
 /// Said first, since no other figure can be trusted then.
-pub fn mismatch(answer: &Answer) -> Option<String> {
+pub fn mismatch(answer: &SizingAnswer) -> Option<String> {
     let check = answer.self_check.filter(|check| !check.agrees)?;
     Some(format!(
         "WARNING: the model does not match what happened. Replaying today's pool gives {} of {}, and {} were seen. \
@@ -162,7 +162,7 @@ pub fn mismatch(answer: &Answer) -> Option<String> {
 /// A title, and the text of a plan or of a window to add to one.
 pub fn next_step(sizing: &Sizing) -> Option<(&'static str, String)> {
     let answer = &sizing.answer;
-    let plan = answer.candidate(Name::Recommended)?.pool.plan()?;
+    let plan = answer.candidate(CandidateKind::Recommended)?.pool.plan()?;
     let Some(workshop) = &answer.workshop else { return Some(("The plan", plan.to_toml())) };
     let alone = Plan { windows: vec![workshop.window], ..Plan::fixed(plan.time_zone.clone(), 0) }.to_toml();
     let window = &alone[alone.find("[[window]]")?..];
@@ -171,7 +171,7 @@ pub fn next_step(sizing: &Sizing) -> Option<(&'static str, String)> {
 }
 
 fn resize(sizing: &Sizing) -> Option<String> {
-    let advised = sizing.answer.candidate(Name::Recommended).and_then(|advised| advised.placeholder);
+    let advised = sizing.answer.candidate(CandidateKind::Recommended).and_then(|advised| advised.placeholder);
     advised.filter(|size| *size != sizing.usual_placeholder).map(|size| {
         format!(
             "The advice is for placeholders of {size}, not of {}. Change their requests first, since a plan changes \

@@ -12,10 +12,10 @@ use lab::Datum;
 use lab::alarms::History;
 use serde_json::json;
 
-use super::cases::{Case, Fault, Outcome, Pool};
+use super::cases::{Case, CaseOutcome, CasePool, Fault};
 use crate::config::{Config, Connection};
 use crate::metrics::pace::Paces;
-use crate::metrics::samples::{Entry, Metric};
+use crate::metrics::samples::{Metric, OutboxEntry};
 use crate::serve::slots;
 use crate::serve::turns::Turns;
 use crate::testing::from_json;
@@ -50,7 +50,7 @@ pub fn publish(case: &Case, mode: Mode) -> History {
         Mode::Service => canary.serve(minutes),
     }
     if case.fault == Some(Fault::DroppedSamples) {
-        canary.send(Entry::new(CLUSTER, None, ONSET).with(Metric::OutboxDropped, 3.0), ONSET);
+        canary.send(OutboxEntry::new(CLUSTER, None, ONSET).with(Metric::OutboxDropped, 3.0), ONSET);
     }
     if case.fault == Some(Fault::SlowResumes) {
         canary.watch_users();
@@ -126,10 +126,10 @@ impl Canary<'_> {
     }
 
     fn beat(&mut self, now: Timestamp) {
-        let entry = Entry::of_heartbeat(CLUSTER, Some(self.leftovers(now)), &self.config.probes, now);
+        let entry = OutboxEntry::of_heartbeat(CLUSTER, Some(self.leftovers(now)), &self.config.probes, now);
         self.send(entry.with_plans(&self.config.pool), now);
         if let Some(reading) = self.pool_reading(now) {
-            self.send(Entry::of_pool(CLUSTER, &reading), now);
+            self.send(OutboxEntry::of_pool(CLUSTER, &reading), now);
         }
     }
 
@@ -138,10 +138,10 @@ impl Canary<'_> {
         let planned = self.config.pool.plans[0].wanted_at(at);
         let launches = at.duration_since(ONSET).as_mins().max(0) / 7;
         let (ready, launches) = match pool {
-            Pool::NeverApplied => return None,
-            Pool::NeverFills => (0, 0),
-            Pool::Fills => (if launches > 0 { planned } else { 0 }, launches.min(1)),
-            Pool::Rush => (0, launches),
+            CasePool::NeverApplied => return None,
+            CasePool::NeverFills => (0, 0),
+            CasePool::Fills => (if launches > 0 { planned } else { 0 }, launches.min(1)),
+            CasePool::Rush => (0, launches),
         };
         let newest_node_at = (launches > 0).then(|| ONSET + SignedDuration::from_mins(7 * launches));
         Some(PoolReading {
@@ -164,7 +164,8 @@ impl Canary<'_> {
                 "origin": "user", "resumed": true, "space": {"namespace": format!("team-{team}"), "name": "notebook"},
                 "within_target": !is_slow, "latency_ms": if is_slow { 200_000 } else { 5_000 },
             }));
-            let entry = Entry { team: Some(teams.record(&result)), ..Entry::of_user(CLUSTER, &result, 30_000.0) };
+            let entry =
+                OutboxEntry { team: Some(teams.record(&result)), ..OutboxEntry::of_user(CLUSTER, &result, 30_000.0) };
             self.send(entry, result.ended_at());
         }
     }
@@ -175,7 +176,7 @@ impl Canary<'_> {
 
     fn record_slots(&mut self, time: Range<Timestamp>, now: Timestamp) {
         for slot in slots::due(self.config, time) {
-            self.send(Entry::of_slot(CLUSTER, &slot.probe, slot.at), now);
+            self.send(OutboxEntry::of_slot(CLUSTER, &slot.probe, slot.at), now);
         }
     }
 
@@ -184,16 +185,16 @@ impl Canary<'_> {
         let probe = &self.config.probes[index];
         let is_troubled = start >= ONSET && index + 1 == self.config.probes.len();
         let outcome =
-            if is_troubled { (self.case.outcome)(start.duration_since(ONSET).as_mins()) } else { Outcome::Good };
+            if is_troubled { (self.case.outcome)(start.duration_since(ONSET).as_mins()) } else { CaseOutcome::Good };
         let (verdict, good, took, warm_nodes, cause) = match outcome {
-            Outcome::Good => ("healthy", Some(true), Duration::from_secs(6), 2, None),
-            Outcome::Slow => ("degraded", Some(false), Duration::from_secs(70), 2, None),
-            Outcome::NoNode => ("failed", Some(false), probe.cold_deadline, 0, Some("capacity-unavailable")),
-            Outcome::OnSpareRoom => ("healthy", Some(true), Duration::from_secs(6), 0, Some("warm-pool-empty")),
-            Outcome::Evicts => ("degraded", Some(true), Duration::from_secs(20), 2, Some("evicted-user")),
-            Outcome::PoolFull => ("skipped", Some(false), Duration::ZERO, 0, Some("pool-full")),
-            Outcome::Paused => ("skipped", None, Duration::ZERO, 0, Some("pool-paused")),
-            Outcome::Held(gate) => ("skipped", None, Duration::ZERO, 2, Some(gate)),
+            CaseOutcome::Good => ("healthy", Some(true), Duration::from_secs(6), 2, None),
+            CaseOutcome::Slow => ("degraded", Some(false), Duration::from_secs(70), 2, None),
+            CaseOutcome::NoNode => ("failed", Some(false), probe.cold_deadline, 0, Some("capacity-unavailable")),
+            CaseOutcome::OnSpareRoom => ("healthy", Some(true), Duration::from_secs(6), 0, Some("warm-pool-empty")),
+            CaseOutcome::Evicts => ("degraded", Some(true), Duration::from_secs(20), 2, Some("evicted-user")),
+            CaseOutcome::PoolFull => ("skipped", Some(false), Duration::ZERO, 0, Some("pool-full")),
+            CaseOutcome::Paused => ("skipped", None, Duration::ZERO, 0, Some("pool-paused")),
+            CaseOutcome::Held(gate) => ("skipped", None, Duration::ZERO, 2, Some(gate)),
         };
         let causes = Vec::from_iter(cause.map(|code| json!({"code": code, "message": "", "fix": ""})));
         let result: StartResult = from_json(json!({
@@ -203,15 +204,15 @@ impl Canary<'_> {
         }));
         let is_overdue = took > probe.limits.deadline;
         if is_overdue {
-            self.send(Entry::of_overdue(CLUSTER, &result), result.counted_at());
+            self.send(OutboxEntry::of_overdue(CLUSTER, &result), result.counted_at());
         }
-        self.send(Entry::of_probe(CLUSTER, &result, probe.is_primary, is_overdue), result.ended_at());
+        self.send(OutboxEntry::of_probe(CLUSTER, &result, probe.is_primary, is_overdue), result.ended_at());
         let done = result.ended_at() + CLEANUP;
-        self.send(Entry::of_health(CLUSTER, Some(self.leftovers(done)), Trigger::Scheduled, done), done);
+        self.send(OutboxEntry::of_health(CLUSTER, Some(self.leftovers(done)), Trigger::Scheduled, done), done);
         done
     }
 
-    fn send(&mut self, entry: Entry, now: Timestamp) {
+    fn send(&mut self, entry: OutboxEntry, now: Timestamp) {
         let entry = entry.paced(&self.paces);
         for (metric, value, dimensions) in entry.series() {
             self.sent.add(Datum::new(&metric.to_string(), &dimensions, entry.at, value), now);

@@ -1,12 +1,12 @@
 //! What can go wrong, and which alarms must page for it.
 
-use Outcome::*;
+use CaseOutcome::*;
 
 const HOUR: i64 = 60;
 const DAY: i64 = 24 * HOUR;
 
 #[derive(Clone, Copy)]
-pub enum Outcome {
+pub enum CaseOutcome {
     Good,
     Slow,
     /// It waits for a node until its cold deadline.
@@ -29,11 +29,11 @@ pub enum Fault {
     /// One team of five, each with a start every half hour.
     SlowResumes,
     /// The plan raises the pool from zero at the onset.
-    Plan(Pool),
+    Plan(CasePool),
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Pool {
+pub enum CasePool {
     Fills,
     NeverFills,
     /// Users take each node as it comes.
@@ -47,14 +47,14 @@ pub struct Case {
     /// How long it is watched, which includes the recovery.
     pub hours: i64,
     /// Of a probe that starts this many minutes after the onset.
-    pub outcome: fn(i64) -> Outcome,
+    pub outcome: fn(i64) -> CaseOutcome,
     /// Of a second probe, which then has the trouble in place of the first.
     pub other_schedule: Option<&'static str>,
     pub fault: Option<Fault>,
     pub pages: &'static [&'static str],
 }
 
-fn probes(name: &'static str, hours: i64, pages: &'static [&'static str], outcome: fn(i64) -> Outcome) -> Case {
+fn probes(name: &'static str, hours: i64, pages: &'static [&'static str], outcome: fn(i64) -> CaseOutcome) -> Case {
     Case { name, hours, outcome, other_schedule: None, fault: None, pages }
 }
 
@@ -66,11 +66,11 @@ fn second(schedule: &'static str, case: Case) -> Case {
     Case { other_schedule: Some(schedule), ..case }
 }
 
-fn when(is_so: bool, outcome: Outcome) -> Outcome {
+fn when(is_so: bool, outcome: CaseOutcome) -> CaseOutcome {
     if is_so { outcome } else { Good }
 }
 
-fn one_in_twenty(minute: i64) -> Outcome {
+fn one_in_twenty(minute: i64) -> CaseOutcome {
     when(minute / 10 % 20 == 0, Slow)
 }
 
@@ -104,10 +104,10 @@ pub fn all() -> Vec<Case> {
             hours: 12,
             ..fault("Half of one team's starts slow, and good probes", &["slow-users"], Fault::SlowResumes)
         },
-        fault("A pool that never reaches its planned size", &["pool-below-plan"], Fault::Plan(Pool::NeverFills)),
-        fault("A plan that is never applied", &["pool-below-plan"], Fault::Plan(Pool::NeverApplied)),
-        fault("A planned pool that fills in seven minutes", &[], Fault::Plan(Pool::Fills)),
-        fault("A rush that keeps a planned pool short", &[], Fault::Plan(Pool::Rush)),
+        fault("A pool that never reaches its planned size", &["pool-below-plan"], Fault::Plan(CasePool::NeverFills)),
+        fault("A plan that is never applied", &["pool-below-plan"], Fault::Plan(CasePool::NeverApplied)),
+        fault("A planned pool that fills in seven minutes", &[], Fault::Plan(CasePool::Fills)),
+        fault("A rush that keeps a planned pool short", &[], Fault::Plan(CasePool::Rush)),
         probes("One blip: a probe waits 20 minutes for a node", 3, &[], |at| when(at == 0, NoNode)),
         probes("A nightly pause of 12 hours", 54, &[], |at| when(at % DAY < 12 * HOUR, Paused)),
         second("33 8 * * *", probes("A daily probe in a paused pool", 50, &[], |_| Paused)),

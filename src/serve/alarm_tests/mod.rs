@@ -4,7 +4,7 @@ mod canary;
 mod cases;
 
 use canary::{CLUSTER, Mode, ONSET};
-use cases::{Case, Fault, Pool};
+use cases::{Case, CasePool, Fault};
 use jiff::SignedDuration;
 use lab::alarms::{Page, Stack};
 
@@ -36,7 +36,7 @@ fn time_to_fire(soonest: &Page, latest: &Page) -> String {
 }
 
 fn cell(stack: &Stack, case: &Case, mode: Mode, wrong: &mut Vec<String>) -> String {
-    if matches!(case.fault, Some(Fault::DeadHeartbeat | Fault::Plan(Pool::NeverApplied))) && mode == Mode::Service {
+    if matches!(case.fault, Some(Fault::DeadHeartbeat | Fault::Plan(CasePool::NeverApplied))) && mode == Mode::Service {
         return "Cannot happen".into();
     }
     let [near, far] = pages(stack, case, mode);

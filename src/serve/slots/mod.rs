@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
-use crate::metrics::samples::Entry;
+use crate::metrics::samples::OutboxEntry;
 use crate::store::Sink;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -40,6 +40,6 @@ pub fn due(config: &Config, time: Range<Timestamp>) -> Vec<Slot> {
 /// Records them, so that an alarm can tell "not counted" from "not due".
 pub async fn save(sink: &Sink, slots: &[Slot]) {
     for slot in slots {
-        sink.save_entry(|cluster| Entry::of_slot(cluster, &slot.probe, slot.at)).await;
+        sink.save_entry(|cluster| OutboxEntry::of_slot(cluster, &slot.probe, slot.at)).await;
     }
 }

@@ -1,7 +1,7 @@
 //! The cells that hold a size. An empty one is none of that resource. `1,500` is never guessed at.
 
 use canary_core::objects::Quantity;
-use canary_core::sizing::size::GIB;
+use canary_core::sizing::dimensions::GIB;
 use canary_core::text;
 
 use super::CellError;
@@ -9,13 +9,13 @@ use super::CellError;
 const MARKS: [char; 2] = ['.', ','];
 
 /// Knows which marks the table writes before decimals.
-pub struct Amounts {
+pub struct AmountReader {
     marks: Vec<char>,
     /// Those seen in amounts of small units, such as megabytes. These nearly always have thousands and no decimals.
     in_small_units: Vec<char>,
 }
 
-impl Amounts {
+impl AmountReader {
     /// Where commas part the cells, a dot is a decimal point.
     pub fn new(delimiter: u8) -> Self {
         Self { marks: Vec::from_iter((delimiter == b',').then_some('.')), in_small_units: Vec::new() }

@@ -14,7 +14,7 @@ const LONGEST_HEADER: u64 = 1 << 20;
 const EXAMPLE: &str = "started_at,ended_at,cpu,memory_gib,gpu";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Column {
+pub enum DemandColumn {
     Start,
     End,
     Cpu,
@@ -23,7 +23,7 @@ pub enum Column {
     Zone,
 }
 
-impl Column {
+impl DemandColumn {
     /// Whatever its case, spaces and punctuation.
     fn named(heading: &str) -> Option<Self> {
         if heading.trim().ends_with(".com/gpu") {
@@ -42,11 +42,11 @@ impl Column {
     }
 }
 
-pub struct Header {
+pub struct CsvHeader {
     pub row: u64,
     pub delimiter: u8,
     pub ignored: Vec<String>,
-    columns: Vec<Option<Column>>,
+    columns: Vec<Option<DemandColumn>>,
     /// The columns that have a resource's name in Kubernetes, by their places.
     resources: Vec<(usize, String)>,
 }
@@ -62,7 +62,7 @@ fn is_resource(heading: &str) -> bool {
     has_a_domain && format!("{heading}=1").parse::<Extended>().is_ok()
 }
 
-impl Header {
+impl CsvHeader {
     /// Leaves `text` at the first row under it.
     pub fn find(text: &mut impl BufRead) -> Result<Self, TableError> {
         for row in 1..=MOST_TITLE_ROWS + 1 {
@@ -80,9 +80,12 @@ impl Header {
 
     fn read(line: &[u8], delimiter: u8, row: u64) -> Option<Self> {
         let headings = reader(line, delimiter).records().next()?.ok()?;
-        let columns = headings.iter().map(Column::named).collect();
-        let unknown =
-            headings.iter().map(str::trim).enumerate().filter(|(_, it)| !it.is_empty() && Column::named(it).is_none());
+        let columns = headings.iter().map(DemandColumn::named).collect();
+        let unknown = headings
+            .iter()
+            .map(str::trim)
+            .enumerate()
+            .filter(|(_, it)| !it.is_empty() && DemandColumn::named(it).is_none());
         let (resources, ignored): (Vec<_>, Vec<_>) = unknown.partition(|(_, heading)| is_resource(heading));
         let resources = resources.into_iter().map(|(place, name)| (place, name.into())).collect();
         let ignored = ignored.into_iter().map(|(_, heading)| text::quote(heading)).collect();
@@ -92,10 +95,10 @@ impl Header {
     fn checked(self) -> Result<Self, String> {
         let count = |column| self.columns.iter().filter(|&&found| found == Some(column)).count();
         let lacks = |what| Err(format!("the header has no {what}. It should read `{EXAMPLE}`"));
-        if count(Column::Start) == 0 {
+        if count(DemandColumn::Start) == 0 {
             return lacks("started_at");
         }
-        if count(Column::End) == 0 {
+        if count(DemandColumn::End) == 0 {
             return lacks("ended_at");
         }
         if self.sizes().next().is_none() {
@@ -123,11 +126,13 @@ impl Header {
         let lacks = |column| self.place_of(column).is_none();
         let lower = heading.to_lowercase();
         lower.split(|c: char| !c.is_alphabetic()).find_map(|word| match word {
-            "cpu" | "cpus" | "vcpu" | "vcpus" | "millicores" if lacks(Column::Cpu) => {
+            "cpu" | "cpus" | "vcpu" | "vcpus" | "millicores" if lacks(DemandColumn::Cpu) => {
                 Some("`cpu`, with cells such as 4 or 500m")
             }
-            "mem" | "memory" | "ram" if lacks(Column::Memory) => Some("`memory`, with cells such as 8Gi or 512Mi"),
-            "gpu" | "gpus" if lacks(Column::Gpu) && self.resources.is_empty() => Some("`gpu`"),
+            "mem" | "memory" | "ram" if lacks(DemandColumn::Memory) => {
+                Some("`memory`, with cells such as 8Gi or 512Mi")
+            }
+            "gpu" | "gpus" if lacks(DemandColumn::Gpu) && self.resources.is_empty() => Some("`gpu`"),
             "mig" if self.resources.is_empty() => Some("`nvidia.com/mig-1g.5gb`"),
             "neuron" | "neuroncore" | "neuroncores" if self.resources.is_empty() => Some("`aws.amazon.com/neuron`"),
             _ => None,
@@ -136,12 +141,14 @@ impl Header {
 
     /// The places of the columns that hold one.
     fn sizes(&self) -> impl Iterator<Item = usize> {
-        let plain = [Column::Cpu, Column::Memory, Column::Gpu].into_iter().filter_map(|column| self.place_of(column));
+        let plain = [DemandColumn::Cpu, DemandColumn::Memory, DemandColumn::Gpu]
+            .into_iter()
+            .filter_map(|column| self.place_of(column));
         plain.chain(self.resources.iter().map(|(place, _)| *place))
     }
 
     /// Empty if the table has no such column.
-    pub fn cell<'a>(&self, record: &'a StringRecord, column: Column) -> &'a str {
+    pub fn cell<'a>(&self, record: &'a StringRecord, column: DemandColumn) -> &'a str {
         self.place_of(column).and_then(|place| record.get(place)).unwrap_or_default().trim()
     }
 
@@ -150,13 +157,13 @@ impl Header {
         self.resources.iter().filter_map(|(place, name)| Some((name.as_str(), record.get(*place)?.trim())))
     }
 
-    fn place_of(&self, column: Column) -> Option<usize> {
+    fn place_of(&self, column: DemandColumn) -> Option<usize> {
         self.columns.iter().position(|&found| found == Some(column))
     }
 
     pub fn is_repeated_in(&self, record: &StringRecord) -> bool {
-        let start = self.cell(record, Column::Start);
-        !start.starts_with(|c: char| c.is_ascii_digit()) && Column::named(start) == Some(Column::Start)
+        let start = self.cell(record, DemandColumn::Start);
+        !start.starts_with(|c: char| c.is_ascii_digit()) && DemandColumn::named(start) == Some(DemandColumn::Start)
     }
 
     /// Some programs drop a row's last cells if they are empty. One with no size at all was cut short.
@@ -165,7 +172,7 @@ impl Header {
         if record.iter().skip(columns).any(|cell| !cell.trim().is_empty()) {
             return Err(format!("it has {cells} cells for {columns} columns: quote any cell that holds the delimiter"));
         }
-        if self.place_of(Column::Start) >= Some(cells) || self.sizes().all(|place| place >= cells) {
+        if self.place_of(DemandColumn::Start) >= Some(cells) || self.sizes().all(|place| place >= cells) {
             return Err(format!("it has only {cells} of {columns} cells: complete it, or delete it"));
         }
         Ok(())

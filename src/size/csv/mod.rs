@@ -8,17 +8,17 @@ mod tests;
 
 use std::io::{BufReader, Read};
 
-use amounts::Amounts;
+use amounts::AmountReader;
 use canary_core::objects::{Extended, Resources};
-use canary_core::sizing::Size;
-use canary_core::sizing::history::{Request, STILL_RUNNING, Zones};
+use canary_core::sizing::Dimensions;
+use canary_core::sizing::history::{STILL_RUNNING, SpaceRequest, ZoneNumbers};
 use canary_core::sizing::limits::PastLimit;
 use canary_core::sizing::time::Ms;
 use canary_core::text;
 use csv::StringRecord;
 pub use dates::DateOrder;
 use dates::Dates;
-use header::{Column, Header};
+use header::{CsvHeader, DemandColumn};
 use jiff::tz::TimeZone;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -32,7 +32,7 @@ pub struct TableError {
 #[derive(Debug, Default, PartialEq)]
 pub struct Table {
     /// Each with its row.
-    pub sessions: Vec<(Request, u64)>,
+    pub sessions: Vec<(SpaceRequest, u64)>,
     pub ignored_columns: Vec<String>,
     /// Whether a time had no offset, and so was read in the given zone.
     pub has_local_times: bool,
@@ -51,20 +51,20 @@ impl From<String> for CellError {
 }
 
 /// What a table is read with.
-pub struct Terms<'a> {
+pub struct CsvSettings<'a> {
     pub zone: &'a TimeZone,
     /// Needed only where no date shows it.
     pub order: Option<DateOrder>,
-    pub zones: &'a mut Zones,
+    pub zones: &'a mut ZoneNumbers,
     /// What other files have left of the limit.
     pub most_sessions: usize,
 }
 
 /// Reads the text of an [`Input`](super::input::Input) in one pass, and stops at the first row that is wrong.
-pub fn parse(text: impl Read, terms: Terms) -> Result<Table, TableError> {
+pub fn parse(text: impl Read, terms: CsvSettings) -> Result<Table, TableError> {
     let mut text = BufReader::new(text);
-    let header = Header::find(&mut text)?;
-    let (dates, amounts) = (Dates::new(terms.zone, terms.order), Amounts::new(header.delimiter));
+    let header = CsvHeader::find(&mut text)?;
+    let (dates, amounts) = (Dates::new(terms.zone, terms.order), AmountReader::new(header.delimiter));
     let mut rows = Rows { header: &header, dates, amounts, zones: terms.zones };
     let (mut reader, mut record) = (header::reader(text, header.delimiter), StringRecord::new());
     let (mut sessions, mut unsettled) = (Vec::new(), Vec::new());
@@ -89,7 +89,7 @@ pub fn parse(text: impl Read, terms: Terms) -> Result<Table, TableError> {
             Err(CellError::Wrong(problem)) => return Err(fault(problem)),
             Err(CellError::Unsettled(_)) => {
                 unsettled.push((sessions.len(), record.clone()));
-                Request::default()
+                SpaceRequest::default()
             }
         };
         sessions.push((session, row));
@@ -109,27 +109,29 @@ pub fn parse(text: impl Read, terms: Terms) -> Result<Table, TableError> {
 }
 
 struct Rows<'a> {
-    header: &'a Header,
+    header: &'a CsvHeader,
     dates: Dates<'a>,
-    amounts: Amounts,
-    zones: &'a mut Zones,
+    amounts: AmountReader,
+    zones: &'a mut ZoneNumbers,
 }
 
 impl Rows<'_> {
     /// How the table writes its dates and its decimals.
     fn learn_from(&mut self, record: &StringRecord) -> Result<(), String> {
         let cell = |column| self.header.cell(record, column);
-        [Column::Cpu, Column::Memory, Column::Gpu].into_iter().for_each(|column| self.amounts.learn_mark(cell(column)));
-        [Column::Start, Column::End].into_iter().try_for_each(|column| self.dates.learn_order(cell(column)))
+        [DemandColumn::Cpu, DemandColumn::Memory, DemandColumn::Gpu]
+            .into_iter()
+            .for_each(|column| self.amounts.learn_mark(cell(column)));
+        [DemandColumn::Start, DemandColumn::End].into_iter().try_for_each(|column| self.dates.learn_order(cell(column)))
     }
 
-    fn session(&mut self, record: &StringRecord) -> Result<Request, CellError> {
+    fn session(&mut self, record: &StringRecord) -> Result<SpaceRequest, CellError> {
         let cell = |column| self.header.cell(record, column);
-        let (start, end) = self.times(cell(Column::Start), cell(Column::End))?;
-        let mut size = Size::pod(
-            self.amounts.count(cell(Column::Cpu), "CPUs")?,
-            self.amounts.memory(cell(Column::Memory))?,
-            self.amounts.count(cell(Column::Gpu), "GPUs")?,
+        let (start, end) = self.times(cell(DemandColumn::Start), cell(DemandColumn::End))?;
+        let mut size = Dimensions::pod(
+            self.amounts.count(cell(DemandColumn::Cpu), "CPUs")?,
+            self.amounts.memory(cell(DemandColumn::Memory))?,
+            self.amounts.count(cell(DemandColumn::Gpu), "GPUs")?,
         );
         let mut others = Resources::default();
         for (name, cell) in self.header.other_resources(record) {
@@ -138,11 +140,11 @@ impl Rows<'_> {
         if !others.is_empty() {
             size.extended = Extended::of(&others);
         }
-        let zone = Some(cell(Column::Zone)).filter(|zone| !zone.is_empty()).map(|zone| {
-            let refusal = || format!("`{}` is past the limit of {} zones", text::quote(zone), Zones::MOST);
+        let zone = Some(cell(DemandColumn::Zone)).filter(|zone| !zone.is_empty()).map(|zone| {
+            let refusal = || format!("`{}` is past the limit of {} zones", text::quote(zone), ZoneNumbers::MOST);
             self.zones.number(zone).ok_or_else(refusal)
         });
-        Ok(Request { start, end, size, zone: zone.transpose()?, ..Request::default() })
+        Ok(SpaceRequest { start, end, size, zone: zone.transpose()?, ..SpaceRequest::default() })
     }
 
     /// In the hour that the clocks repeat, the other cell may leave only one reading.

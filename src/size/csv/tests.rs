@@ -1,6 +1,6 @@
 use std::io::{self, Cursor};
 
-use canary_core::sizing::size::GIB;
+use canary_core::sizing::dimensions::GIB;
 use jiff::Timestamp;
 use proptest::prelude::*;
 
@@ -15,11 +15,11 @@ fn read(text: &str, order: Option<DateOrder>) -> Result<Table, TableError> {
 }
 
 fn read_bytes(bytes: Vec<u8>, order: Option<DateOrder>) -> Result<Table, TableError> {
-    let (zone, zones) = (&TimeZone::get("Europe/Luxembourg").unwrap(), &mut Zones::default());
-    parse(Input::of(Cursor::new(bytes), 0).unwrap().text, Terms { zone, order, zones, most_sessions: 100 })
+    let (zone, zones) = (&TimeZone::get("Europe/Luxembourg").unwrap(), &mut ZoneNumbers::default());
+    parse(Input::of(Cursor::new(bytes), 0).unwrap().text, CsvSettings { zone, order, zones, most_sessions: 100 })
 }
 
-fn only(text: &str) -> Request {
+fn only(text: &str) -> SpaceRequest {
     let table = read(text, None).unwrap_or_else(|error| panic!("{text}: {error}"));
     assert_eq!(table.sessions.len(), 1, "{text}");
     table.sessions[0].0
@@ -31,9 +31,13 @@ fn at(text: &str) -> i64 {
 
 #[test]
 fn one_session_reads_the_same_however_it_was_saved() {
-    let size = Size { millicpus: 500, bytes: 8 * GIB, ..Size::GUIDE };
-    let expected =
-        Request { start: at("2026-11-23T07:44:00Z"), end: at("2026-11-23T13:05:00Z"), size, ..Request::default() };
+    let size = Dimensions { millicpus: 500, bytes: 8 * GIB, ..Dimensions::GUIDE };
+    let expected = SpaceRequest {
+        start: at("2026-11-23T07:44:00Z"),
+        end: at("2026-11-23T13:05:00Z"),
+        size,
+        ..SpaceRequest::default()
+    };
     for text in [
         "started_at,ended_at,cpu,memory_gib,gpu\n2026-11-23T07:44:00Z,2026-11-23T13:05:00Z,0.5,8,0",
         "sep=;\nStarted At;Ended At;CPU;Memory (GiB);GPU\n23.11.2026 08:44;23.11.2026 14:05;0,5;8,0;\n;;;;\n",
@@ -154,7 +158,8 @@ fn a_row_has_its_number_in_any_encoding_and_with_any_line_ending() {
 fn an_endless_table_is_refused_at_the_row_that_passes_the_limit() {
     let rows = HEADER.to_owned() + &"2026-11-03 08:00,,1,,\n".repeat(101);
     let endless = Input::of(Cursor::new(rows).chain(io::repeat(b'\n')), 0).unwrap().text;
-    let terms = Terms { zone: &TimeZone::UTC, order: None, zones: &mut Zones::default(), most_sessions: 100 };
+    let terms =
+        CsvSettings { zone: &TimeZone::UTC, order: None, zones: &mut ZoneNumbers::default(), most_sessions: 100 };
     assert_eq!(parse(endless, terms), Err(TableError { row: 102, problem: PastLimit::Sessions.to_string() }));
 }
 

@@ -74,11 +74,11 @@ fn first_result(bytes: &[u8]) -> Option<(Range<usize>, LinePart)> {
 /// The result that `bytes` begin with, and its length.
 fn leading_result(bytes: &[u8]) -> Option<(usize, LinePart)> {
     #[derive(Deserialize)]
-    struct Versioned {
+    struct SchemaOnly {
         schema: u64,
     }
     let mut values = serde_json::Deserializer::from_slice(bytes).into_iter();
-    let Versioned { schema } = values.next()?.ok()?;
+    let SchemaOnly { schema } = values.next()?.ok()?;
     let length = values.byte_offset();
     if schema > SCHEMA.into() {
         return Some((length, LinePart::Newer(schema)));

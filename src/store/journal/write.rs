@@ -37,13 +37,13 @@ pub struct Journal(Arc<Writer>);
 
 struct Writer {
     file: LineFile,
-    held: Mutex<Held>,
+    held: Mutex<Backlog>,
     /// Apart from `held`, whose lock lasts as long as a write.
     is_behind: Arc<AtomicBool>,
 }
 
 #[derive(Default)]
-struct Held {
+struct Backlog {
     lines: VecDeque<String>,
     bytes: usize,
     /// What came once there was no more room.
@@ -104,7 +104,7 @@ fn retry(writer: &Weak<Writer>) {
     }
 }
 
-impl Held {
+impl Backlog {
     fn push(&mut self, result: &StartResult) {
         if self.bytes < MOST_HELD_BYTES {
             let line = result.to_line();
@@ -120,7 +120,7 @@ impl Held {
 }
 
 impl Writer {
-    fn write(&self, held: &mut Held) -> io::Result<()> {
+    fn write(&self, held: &mut Backlog) -> io::Result<()> {
         let mut write = || {
             // First, so that no reader finds the others without it.
             if let Some(loss) = &held.loss {
@@ -139,7 +139,7 @@ impl Writer {
         outcome
     }
 
-    fn held(&self) -> MutexGuard<'_, Held> {
+    fn held(&self) -> MutexGuard<'_, Backlog> {
         self.held.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

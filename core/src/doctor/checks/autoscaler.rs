@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::doctor::finding::Findings;
 use crate::doctor::fix::FixCommand;
 use crate::objects::Deployment;
-use crate::pool::autoscaler::{Autoscaler, Formula, Linear, Scaler, Size};
+use crate::pool::autoscaler::{Autoscaler, ClusterSize, Formula, Linear, Scaler};
 use crate::pool::resize;
 use crate::seen::{Seen, Unread};
 use crate::survey::Survey;
@@ -134,12 +134,12 @@ fn compare(survey: &Survey, scaler: &Scaler, linear: &Linear, target: &Deploymen
     Ok(())
 }
 
-fn counted(survey: &Survey, autoscaler: &Autoscaler, linear: &Linear) -> Seen<Size> {
+fn counted(survey: &Survey, autoscaler: &Autoscaler, linear: &Linear) -> Seen<ClusterSize> {
     Ok(linear.size(survey.nodes.as_ref()?.iter().filter(|node| autoscaler.counts(&node.metadata.labels))))
 }
 
 /// `The formula (96 cores at 48 a replica, min 2 and max 10) gives`.
-fn working(linear: &Linear, size: Size) -> String {
+fn working(linear: &Linear, size: ClusterSize) -> String {
     let cores = (size.millicores + 999) / 1_000;
     let terms = [
         (linear.cores_per_replica > 0.0).then(|| format!("{cores} cores at {} a replica", linear.cores_per_replica)),

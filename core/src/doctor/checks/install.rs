@@ -2,7 +2,7 @@
 
 use crate::doctor::finding::Findings;
 use crate::doctor::fix::FixCommand;
-use crate::install::State;
+use crate::install::InstallState;
 use crate::seen::{Seen, Unread};
 use crate::survey::Survey;
 
@@ -15,9 +15,9 @@ pub fn install(survey: &Survey, out: &mut Findings) -> Seen<()> {
     for (kind, meta, state) in states {
         let name = format!("{kind} {}/{}", meta.namespace, meta.name);
         match state {
-            State::Running => out.ok(format!("The canary runs in {}.", meta.namespace)),
-            State::Starting => out.unknown(&Unread(format!("{name} is new, and has not run yet"))),
-            State::Down { why, fix } => {
+            InstallState::Running => out.ok(format!("The canary runs in {}.", meta.namespace)),
+            InstallState::Starting => out.unknown(&Unread(format!("{name} is new, and has not run yet"))),
+            InstallState::Down { why, fix } => {
                 out.error(format!("The canary's {name} does not run. {why}"))
                     .advise(fix)
                     .run(FixCommand::kubectl("describe pods").within(&meta.namespace));

@@ -5,8 +5,8 @@ use serde_json::json;
 use crate::doctor::finding::Findings;
 use crate::doctor::fix::FixCommand;
 use crate::gates::eviction::SharedNodes;
-use crate::gates::queue::Route;
-use crate::gates::{Answer, ledger};
+use crate::gates::queue::QueueRoute;
+use crate::gates::{GateAnswer, ledger};
 use crate::objects::{ClusterQueue, LocalQueue, Meta, OWN_QUEUE};
 use crate::seen::Seen;
 use crate::startup::Steering;
@@ -83,12 +83,14 @@ pub fn probe_queue(survey: &Survey, subject: &ProbedSpace, out: &mut Findings) -
     warn_of_recent_eviction(survey, subject, out);
     let (probe, queue) = (&subject.probe.name, subject.queue()?.unwrap_or_default());
     match (survey.queueing(subject)?.route()?, subject.queue_obstacle.as_ref()?) {
-        (Route::NoQueue, _) => out.ok(format!("Probe {probe} goes through no queue.")),
-        (Route::TeamQueue, _) => out.ok(format!("Probe {probe} goes through {queue}, where nobody can be preempted.")),
-        (Route::OwnQueue, None) => {
+        (QueueRoute::NoQueue, _) => out.ok(format!("Probe {probe} goes through no queue.")),
+        (QueueRoute::TeamQueue, _) => {
+            out.ok(format!("Probe {probe} goes through {queue}, where nobody can be preempted."))
+        }
+        (QueueRoute::OwnQueue, None) => {
             out.ok(format!("Probe {probe} makes a queue of its own, {OWN_QUEUE}, so Kueue evicts nobody to admit it."));
         }
-        (Route::OwnQueue, Some(cause)) => {
+        (QueueRoute::OwnQueue, Some(cause)) => {
             out.error(format!("No probe can run. {}", cause.message)).advise(&cause.fix);
         }
     }
@@ -135,7 +137,7 @@ fn warn_of_recent_eviction(survey: &Survey, subject: &ProbedSpace, out: &mut Fin
     let (Ok(ledger), Ok(queue)) = (&survey.ledger, subject.queue()) else { return };
     let queues = ledger::queue_names(&subject.namespace, queue, subject.local_queue.iter().flatten().next());
     let pause = survey.config.safety.eviction_pause;
-    if let Answer::Held(cause) = ledger::recent_eviction(ledger, &queues, pause, survey.now) {
+    if let GateAnswer::Held(cause) = ledger::recent_eviction(ledger, &queues, pause, survey.now) {
         out.warning(cause.message).advise(cause.fix);
     }
 }

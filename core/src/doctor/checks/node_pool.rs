@@ -9,7 +9,7 @@ use crate::doctor::finding::Findings;
 use crate::doctor::fix::FixCommand;
 use crate::objects::{INSTANCE_TYPE, NODE_POOL, NodePool, Quantity};
 use crate::seen::{Seen, Unread};
-use crate::survey::budget::{Freeze, Reason, When, Windows, freezes};
+use crate::survey::budget::{Freeze, FreezeHours, Reason, Windows, freezes};
 use crate::survey::node_pool::{Headroom, consolidate_after};
 use crate::survey::warm_pool::title;
 use crate::survey::{ProbedSpace, Survey};
@@ -177,9 +177,9 @@ pub fn never_empties(pool: &NodePool, now: Timestamp) -> Option<usize> {
 
 fn describe(freeze: &Freeze) -> String {
     match &freeze.when {
-        When::Always => "at all times".into(),
-        When::From(schedule, duration) => format!("for {} from `{schedule}` in UTC", hours(*duration)),
-        When::Unreadable => {
+        FreezeHours::Always => "at all times".into(),
+        FreezeHours::From(schedule, duration) => format!("for {} from `{schedule}` in UTC", hours(*duration)),
+        FreezeHours::Unreadable => {
             format!("at all times, since `{}` cannot be read", freeze.budget.schedule.as_deref().unwrap_or_default())
         }
     }

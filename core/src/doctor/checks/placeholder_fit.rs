@@ -18,7 +18,7 @@ pub fn size(survey: &Survey, subject: &ProbedSpace, out: &mut Findings) -> Seen<
     if fits.is_empty() {
         return Err(Unread(format!("there is no warm node to fit {space} on")));
     }
-    for Fit { deployment, node, beside } in fits {
+    for SpaceFit { deployment, node, beside } in fits {
         let (asks, pool) = (need.to_string(), title(deployment));
         let placeholder = deployment.spec.template.spec.requests();
         if node.holds(&need) == 0 {
@@ -50,14 +50,14 @@ pub fn size(survey: &Survey, subject: &ProbedSpace, out: &mut Findings) -> Seen<
 }
 
 /// How a Space fits on the tightest of a Deployment's nodes, with no other Space there.
-struct Fit<'a> {
+struct SpaceFit<'a> {
     deployment: &'a Deployment,
     /// What DaemonSets leave of that node.
     node: Resources,
     beside: usize,
 }
 
-fn fits<'a>(survey: &'a Survey, subject: &ProbedSpace) -> Seen<Vec<Fit<'a>>> {
+fn fits<'a>(survey: &'a Survey, subject: &ProbedSpace) -> Seen<Vec<SpaceFit<'a>>> {
     let (need, loads) = (subject.need()?, survey.loads.as_ref()?);
     let mut fits = Vec::new();
     for deployment in survey.serving(subject)? {
@@ -65,7 +65,7 @@ fn fits<'a>(survey: &'a Survey, subject: &ProbedSpace) -> Seen<Vec<Fit<'a>>> {
         let on_each = survey.nodes_of(deployment)?.into_iter().filter(|node| subject.suits(node)).map(|node| {
             let daemons = loads.get(&node.metadata.name).map(|load| load.daemons.clone()).unwrap_or_default();
             let node = node.status.allocatable.clone().minus(&daemons);
-            Fit { deployment, beside: node.clone().minus(&placeholder).holds(&need), node }
+            SpaceFit { deployment, beside: node.clone().minus(&placeholder).holds(&need), node }
         });
         fits.extend(on_each.min_by_key(|fit| fit.beside));
     }

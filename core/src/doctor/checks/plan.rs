@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::doctor::finding::{Findings, Severity};
 use crate::doctor::fix::FixCommand;
 use crate::objects::{Deployment, NodePool, Quantity};
-use crate::pool::plan::{Change, Plan};
+use crate::pool::plan::{Plan, SizeChange};
 use crate::pool::pools;
 use crate::seen::{Seen, Unread};
 use crate::survey::Survey;
@@ -68,9 +68,9 @@ pub fn fits_the_limits(survey: &Survey, deployment: &Deployment, plan: &Plan, ou
 }
 
 /// The first of the largest sizes from now on. A dated window that is over counts for nothing.
-pub fn coming_peak(plan: &Plan, now: Timestamp) -> Change {
-    let present = Change { at: now, placeholders: plan.wanted_at(now) };
-    let larger = |peak: Change, next: Change| if next.placeholders > peak.placeholders { next } else { peak };
+pub fn coming_peak(plan: &Plan, now: Timestamp) -> SizeChange {
+    let present = SizeChange { at: now, placeholders: plan.wanted_at(now) };
+    let larger = |peak: SizeChange, next: SizeChange| if next.placeholders > peak.placeholders { next } else { peak };
     plan.changes(now, now + YEAR).into_iter().fold(present, larger)
 }
 

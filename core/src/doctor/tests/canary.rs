@@ -142,7 +142,8 @@ fn a_volume_needs_a_class_that_deletes_it() {
 
 #[test]
 fn leftovers_are_an_error_once_they_stop_probes() {
-    let old = || crate::gates::leftovers::Remains { namespace: "team".into(), name: "old".into(), workspace: None };
+    let old =
+        || crate::gates::leftovers::ProbeRemains { namespace: "team".into(), name: "old".into(), workspace: None };
     let leave = |n| move |s: &mut Survey| s.leftovers = Ok(vec![old(); n]);
     says(&finds("leftovers", Warning, leave(2)), "spaces-canary cleanup -n team");
     finds("leftovers", Error, leave(3));

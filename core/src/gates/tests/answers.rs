@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::gates::{Answer, Gates, eviction, leftovers, pool};
+use crate::gates::{GateAnswer, Gates, eviction, leftovers, pool};
 use crate::objects::{Node, Storage};
 use crate::pool::autoscaler::{Autoscaler, Scaler};
 use crate::pool::next_node::NextNode;
@@ -16,11 +16,11 @@ pub fn no<T>() -> Seen<T> {
     Err(Unread("may not list it".into()))
 }
 
-fn state(answer: Answer) -> &'static str {
+fn state(answer: GateAnswer) -> &'static str {
     match answer {
-        Answer::Clear => "clear",
-        Answer::Held(_) => "held",
-        Answer::Unchecked(..) => "unchecked",
+        GateAnswer::Clear => "clear",
+        GateAnswer::Held(_) => "held",
+        GateAnswer::Unchecked(..) => "unchecked",
     }
 }
 
@@ -45,7 +45,7 @@ fn an_unchecked_gate_is_named_and_holds_only_when_strict() {
 fn a_gate_that_guards_users_holds_when_it_cannot_look() {
     for gate in [Code::WouldEvict, Code::LastWarmNode, Code::ProbeRunning] {
         let mut gates = Gates::new(false);
-        gates.add(Answer::of(gate, no));
+        gates.add(GateAnswer::of(gate, no));
         assert_eq!(gates.unchecked[&gate], "may not list it");
         assert_eq!(Vec::from_iter(gates.into_causes().iter().map(|cause| cause.code)), [gate]);
     }

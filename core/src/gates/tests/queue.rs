@@ -4,9 +4,9 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::answers::{no, node};
-use crate::gates::Answer;
+use crate::gates::GateAnswer;
 use crate::gates::eviction::SharedNodes;
-use crate::gates::queue::{Queueing, Route};
+use crate::gates::queue::{QueueRoute, Queueing};
 use crate::objects::{ClusterQueue, Labels, LocalQueue, Quantity, Workload};
 use crate::pool::queues::Queues;
 use crate::pool::space_pod::SpacePod;
@@ -58,9 +58,9 @@ impl Team {
     /// `Err` with the gate that could not tell.
     fn wait(&self) -> Result<Option<Code>, Code> {
         match self.queueing().user_would_wait(&no()) {
-            Answer::Clear => Ok(None),
-            Answer::Held(cause) => Ok(Some(cause.code)),
-            Answer::Unchecked(gate, _) => Err(gate),
+            GateAnswer::Clear => Ok(None),
+            GateAnswer::Held(cause) => Ok(Some(cause.code)),
+            GateAnswer::Unchecked(gate, _) => Err(gate),
         }
     }
 
@@ -78,17 +78,17 @@ fn cpus_of(queue: &ClusterQueue) -> Vec<(&str, Quantity)> {
 fn the_teams_queue_is_used_only_where_nobody_can_be_preempted() {
     let route = |ours, theirs| team(vec![queue("a", &[], ours), queue("b", &[], theirs)]).queueing().route().unwrap();
     let reclaims = json!({"cohortName": "another", "preemption": {"reclaimWithinCohort": "Any"}});
-    assert_eq!(route(preempting(), json!({})), Route::OwnQueue);
-    assert_eq!(route(json!({"cohortName": "all"}), reclaims.clone()), Route::OwnQueue);
-    assert_eq!(route(json!({}), reclaims), Route::TeamQueue);
+    assert_eq!(route(preempting(), json!({})), QueueRoute::OwnQueue);
+    assert_eq!(route(json!({"cohortName": "all"}), reclaims.clone()), QueueRoute::OwnQueue);
+    assert_eq!(route(json!({}), reclaims), QueueRoute::TeamQueue);
     let alone = json!({"preemption": {"withinClusterQueue": "LowerPriority"}});
-    assert_eq!(route(json!({"cohortName": "all"}), alone), Route::TeamQueue);
+    assert_eq!(route(json!({"cohortName": "all"}), alone), QueueRoute::TeamQueue);
 
     let mut blind = team(vec![queue("a", &[], json!({}))]);
     blind.queues.cluster_queues = no();
     assert!(blind.queueing().route().is_err());
     blind.pod.queue = None;
-    assert_eq!(blind.queueing().route(), Ok(Route::NoQueue));
+    assert_eq!(blind.queueing().route(), Ok(QueueRoute::NoQueue));
 }
 
 #[test]

@@ -57,7 +57,7 @@ pub struct Requests {
 
 /// From `at`, the plan wants this many placeholders.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Change {
+pub struct SizeChange {
     pub at: Timestamp,
     pub placeholders: usize,
 }
@@ -75,16 +75,16 @@ impl Plan {
     }
 
     /// Each change of size later than `after`, up to and with `until`, in order.
-    pub fn changes(&self, after: Timestamp, until: Timestamp) -> Vec<Change> {
+    pub fn changes(&self, after: Timestamp, until: Timestamp) -> Vec<SizeChange> {
         let edges = self.spells(after, until).flat_map(|spell| [spell.from, spell.to]);
         let edges: BTreeSet<Timestamp> = edges.filter(|edge| after < *edge && *edge <= until).collect();
         let mut size = self.wanted_at(after);
-        let sizes = edges.into_iter().map(|at| Change { at, placeholders: self.wanted_at(at) });
+        let sizes = edges.into_iter().map(|at| SizeChange { at, placeholders: self.wanted_at(at) });
         sizes.filter(|change| std::mem::replace(&mut size, change.placeholders) != change.placeholders).collect()
     }
 
     /// Those of the coming year.
-    pub fn next_changes(&self, after: Timestamp) -> Vec<Change> {
+    pub fn next_changes(&self, after: Timestamp) -> Vec<SizeChange> {
         self.changes(after, after.checked_add(HORIZON).unwrap_or(after))
     }
 

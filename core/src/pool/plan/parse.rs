@@ -8,7 +8,7 @@ use toml::{Spanned, Value};
 use super::{Plan, Promise, Requests, When, Window};
 use crate::objects::Quantity;
 use crate::text;
-use crate::typed::{self, Mistake};
+use crate::typed::{self, SyntaxError};
 
 /// Every pair is checked for overlap. This is a window for each hour of the week, several times over.
 const MAX_WINDOWS: usize = 1_000;
@@ -17,7 +17,7 @@ type Field = Spanned<Value>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct File {
+struct PlanToml {
     time_zone: Option<Field>,
     placeholders: Option<Field>,
     pool: Option<Field>,
@@ -49,12 +49,12 @@ struct PromiseTable {
 }
 
 impl Plan {
-    pub fn parse(text: &str) -> Result<Self, Mistake> {
+    pub fn parse(text: &str) -> Result<Self, SyntaxError> {
         Self::parse_capped(text, usize::MAX)
     }
 
     /// Also refuses any size above `cap`.
-    pub fn parse_capped(text: &str, cap: usize) -> Result<Self, Mistake> {
+    pub fn parse_capped(text: &str, cap: usize) -> Result<Self, SyntaxError> {
         Reader { text, cap }.plan(&typed::from_toml(text)?)
     }
 }
@@ -65,8 +65,9 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn plan(&self, file: &File) -> Result<Plan, Mistake> {
-        let missing = |what: &str| Mistake { line: 1, problem: format!("the plan needs {what}, above its windows") };
+    fn plan(&self, file: &PlanToml) -> Result<Plan, SyntaxError> {
+        let missing =
+            |what: &str| SyntaxError { line: 1, problem: format!("the plan needs {what}, above its windows") };
         let zone = file.time_zone.as_ref().ok_or_else(|| missing("a zone, as in time_zone = \"Europe/Paris\""))?;
         let size =
             file.placeholders.as_ref().ok_or_else(|| missing("a size for other hours, as in placeholders = 0"))?;
@@ -80,7 +81,7 @@ impl Reader<'_> {
         })
     }
 
-    fn windows(&self, tables: &[Spanned<WindowTable>], zone: &TimeZone) -> Result<Vec<Window>, Mistake> {
+    fn windows(&self, tables: &[Spanned<WindowTable>], zone: &TimeZone) -> Result<Vec<Window>, SyntaxError> {
         if let Some(extra) = tables.get(MAX_WINDOWS) {
             return Err(self.mistake(extra, format!("a plan has at most {MAX_WINDOWS} windows")));
         }
@@ -99,7 +100,7 @@ impl Reader<'_> {
         Ok(windows)
     }
 
-    fn window(&self, table: &Spanned<WindowTable>, zone: &TimeZone) -> Result<Window, Mistake> {
+    fn window(&self, table: &Spanned<WindowTable>, zone: &TimeZone) -> Result<Window, SyntaxError> {
         let fields = table.get_ref();
         let when = match (&fields.days, &fields.date) {
             (Some(days), None) => When::Weekly(self.read(days, str::parse)?),
@@ -131,7 +132,7 @@ impl Reader<'_> {
         Ok(window)
     }
 
-    fn promise(&self, table: &PromiseTable) -> Result<Promise, Mistake> {
+    fn promise(&self, table: &PromiseTable) -> Result<Promise, SyntaxError> {
         let hours = |text: &str| {
             let hours = text.trim().parse().ok().filter(|hours: &f64| hours.is_finite() && *hours >= 0.0);
             hours.ok_or_else(|| format!("`{text}` is not a number of node-hours"))
@@ -153,7 +154,7 @@ impl Reader<'_> {
         })
     }
 
-    fn size(&self, field: &Field) -> Result<usize, Mistake> {
+    fn size(&self, field: &Field) -> Result<usize, SyntaxError> {
         self.read(field, |text| match text.trim().parse() {
             Ok(size) if size <= self.cap => Ok(size),
             Ok(size) => Err(format!(
@@ -165,7 +166,7 @@ impl Reader<'_> {
         })
     }
 
-    fn read<T>(&self, field: &Field, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, Mistake> {
+    fn read<T>(&self, field: &Field, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, SyntaxError> {
         let text = match field.get_ref() {
             Value::Array(items) => items.iter().map(typed::as_text).collect::<Vec<_>>().join(","),
             value => typed::as_text(value),
@@ -173,8 +174,8 @@ impl Reader<'_> {
         parse(&text).map_err(|problem| self.mistake(field, problem))
     }
 
-    fn mistake<T>(&self, at: &Spanned<T>, problem: impl AsRef<str>) -> Mistake {
-        Mistake { line: self.line(at), problem: text::quote(problem.as_ref()) }
+    fn mistake<T>(&self, at: &Spanned<T>, problem: impl AsRef<str>) -> SyntaxError {
+        SyntaxError { line: self.line(at), problem: text::quote(problem.as_ref()) }
     }
 
     fn line<T>(&self, of: &Spanned<T>) -> usize {

@@ -11,7 +11,7 @@ mod tests;
 
 use jiff::Timestamp;
 pub use record::{Applier, Record, RecordError};
-pub use refusal::{Refusal, autoscaler_of, check_rivals, choose, plan_of};
+pub use refusal::{ResizeRefusal, autoscaler_of, check_rivals, choose, plan_of};
 use serde_json::{Value, json};
 pub use settings::{Data, Settings, WRITTEN};
 
@@ -26,7 +26,7 @@ pub struct Controls {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Write {
+pub enum PoolWrite {
     Record(Record),
     /// A merge patch of the ConfigMap of this name.
     Settings {
@@ -42,7 +42,13 @@ pub enum Write {
 ///
 /// The autoscaler is told first, so that it agrees with the scale. The scale is written too, since the autoscaler
 /// only polls, and may be down. Edits to its settings go into the record before they are overwritten.
-pub fn apply(controls: &Controls, record: Option<&Record>, plan: &Plan, by: &Applier, now: Timestamp) -> Vec<Write> {
+pub fn apply(
+    controls: &Controls,
+    record: Option<&Record>,
+    plan: &Plan,
+    by: &Applier,
+    now: Timestamp,
+) -> Vec<PoolWrite> {
     let size = plan.wanted_at(now);
     let mut found = record.cloned().unwrap_or_else(|| Record::new(controls.replicas, now));
     (found.applied_by, found.empty_until) = (Some(by.clone()), plan.empty_until(now));
@@ -54,16 +60,16 @@ pub fn apply(controls: &Controls, record: Option<&Record>, plan: &Plan, by: &App
         found.config_maps.insert(settings.name.clone(), original);
     }
     changes.extend((controls.replicas != size).then(|| scale(size)));
-    let recording = (record != Some(&found)).then_some(Write::Record(found));
+    let recording = (record != Some(&found)).then_some(PoolWrite::Record(found));
     recording.into_iter().chain(changes).collect()
 }
 
 /// `present` are those of the record's ConfigMaps that still exist.
-pub fn release(record: &Record, present: &[Settings]) -> Vec<Write> {
+pub fn release(record: &Record, present: &[Settings]) -> Vec<PoolWrite> {
     let restore = |settings: &Settings| settings.restore(record.config_maps.get(&settings.name)?);
-    present.iter().filter_map(restore).chain([scale(record.replicas), Write::DeleteRecord]).collect()
+    present.iter().filter_map(restore).chain([scale(record.replicas), PoolWrite::DeleteRecord]).collect()
 }
 
-fn scale(replicas: usize) -> Write {
-    Write::Scale(json!({"spec": {"replicas": replicas}}))
+fn scale(replicas: usize) -> PoolWrite {
+    PoolWrite::Scale(json!({"spec": {"replicas": replicas}}))
 }

@@ -6,7 +6,7 @@ use crate::pool::plan::{Plan, PoolName};
 use crate::text::{listed, quote};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Refusal {
+pub enum ResizeRefusal {
     #[error("no Deployment makes placeholders. If yours have another PriorityClass, set it under [warm_pool]")]
     NoPool,
     #[error("{named} is not a Deployment of placeholders. The cluster's pools are: {}", listed(pools))]
@@ -25,15 +25,15 @@ pub enum Refusal {
 }
 
 /// Only ever one of `pools`, so a slip of the pen cannot scale some other Deployment.
-pub fn choose<'a>(named: Option<&PoolName>, pools: &'a [Deployment]) -> Result<&'a Deployment, Refusal> {
+pub fn choose<'a>(named: Option<&PoolName>, pools: &'a [Deployment]) -> Result<&'a Deployment, ResizeRefusal> {
     let names = || pools.iter().map(PoolName::of).collect();
     match (named, pools) {
-        (_, []) => Err(Refusal::NoPool),
+        (_, []) => Err(ResizeRefusal::NoPool),
         (None, [only]) => Ok(only),
-        (None, _) => Err(Refusal::SeveralPools(names())),
+        (None, _) => Err(ResizeRefusal::SeveralPools(names())),
         (Some(named), _) => {
             let found = pools.iter().find(|pool| PoolName::of(pool) == *named);
-            found.ok_or_else(|| Refusal::NotAPool { named: named.clone(), pools: names() })
+            found.ok_or_else(|| ResizeRefusal::NotAPool { named: named.clone(), pools: names() })
         }
     }
 }
@@ -45,28 +45,32 @@ pub fn plan_of<'a>(pool: &Deployment, pools: &[Deployment], plans: &'a [Plan]) -
 }
 
 /// The running autoscaler of this pool, if its ConfigMap sizes nothing else.
-pub fn autoscaler_of<'a>(pool: &Deployment, all: &'a [Autoscaler]) -> Result<Option<&'a Autoscaler>, Refusal> {
+pub fn autoscaler_of<'a>(pool: &Deployment, all: &'a [Autoscaler]) -> Result<Option<&'a Autoscaler>, ResizeRefusal> {
     let running = || all.iter().filter(|found| found.is_running() && found.namespace == pool.metadata.namespace);
     let ours: Vec<&Autoscaler> = running().filter(|found| found.scales(pool)).collect();
     let Some(&first) = ours.first() else { return Ok(None) };
     if ours.iter().any(|other| other.config_map != first.config_map) {
         let names = listed(ours.iter().map(|found| &found.deployment.metadata.name));
-        return Err(Refusal::SeveralAutoscalers { pool: PoolName::of(pool), names });
+        return Err(ResizeRefusal::SeveralAutoscalers { pool: PoolName::of(pool), names });
     }
     let readers = running().filter(|found| found.config_map == first.config_map);
     let others = quote(&listed(readers.flat_map(|reader| reader.other_targets(pool))));
     if !others.is_empty() {
-        return Err(Refusal::Shared { pool: PoolName::of(pool), config_map: quote(&first.config_map), others });
+        return Err(ResizeRefusal::Shared { pool: PoolName::of(pool), config_map: quote(&first.config_map), others });
     }
     Ok(Some(first))
 }
 
 /// Both are of the pool's namespace. KEDA comes first, since it makes an HPA of its own, and has none while paused.
-pub fn check_rivals(pool: &Deployment, keda: &[ScaledObject], hpas: &[HorizontalPodAutoscaler]) -> Result<(), Refusal> {
+pub fn check_rivals(
+    pool: &Deployment,
+    keda: &[ScaledObject],
+    hpas: &[HorizontalPodAutoscaler],
+) -> Result<(), ResizeRefusal> {
     let keda = keda.iter().map(|found| ("KEDA's ScaledObject", &found.metadata, &found.spec));
     let hpas = hpas.iter().map(|found| (HorizontalPodAutoscaler::KIND, &found.metadata, &found.spec));
     match keda.chain(hpas).find(|(.., spec)| spec.scales(pool)) {
-        Some((kind, meta, _)) => Err(Refusal::Rival { pool: PoolName::of(pool), kind, name: meta.name.clone() }),
+        Some((kind, meta, _)) => Err(ResizeRefusal::Rival { pool: PoolName::of(pool), kind, name: meta.name.clone() }),
         None => Ok(()),
     }
 }

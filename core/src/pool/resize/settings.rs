@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::Write;
+use super::PoolWrite;
 use crate::pool::autoscaler::{Formula, as_go_reads};
 
 /// Holds the data as we last wrote it. It travels in the same patch, so it is never out of step.
@@ -52,24 +52,24 @@ impl Settings {
     }
 
     /// `None` if it is pinned already.
-    pub(super) fn pin(&self, original: &Data, size: usize) -> Option<Write> {
+    pub(super) fn pin(&self, original: &Data, size: usize) -> Option<PoolWrite> {
         let data = pinned(original, size);
         let is_done = self.data == data && self.written.as_ref() == Some(&data);
         (!is_done).then(|| self.replace(&data, Some(json!(data).to_string())))
     }
 
     /// `None` if it is restored already.
-    pub(super) fn restore(&self, original: &Data) -> Option<Write> {
+    pub(super) fn restore(&self, original: &Data) -> Option<PoolWrite> {
         let data = self.without_plan(original);
         (self.data != data || self.written.is_some()).then(|| self.replace(&data, None))
     }
 
     /// One patch swaps the keys, since the autoscaler stops at two. It names the version, so no unread edit is lost.
-    fn replace(&self, data: &Data, written: Option<String>) -> Write {
+    fn replace(&self, data: &Data, written: Option<String>) -> PoolWrite {
         let removed = self.data.keys().map(|key| (key, None));
         let data: BTreeMap<_, _> = removed.chain(data.iter().map(|(key, value)| (key, Some(value)))).collect();
         let metadata = json!({"resourceVersion": self.version, "annotations": {WRITTEN: written}});
-        Write::Settings { name: self.name.clone(), patch: json!({"metadata": metadata, "data": data}) }
+        PoolWrite::Settings { name: self.name.clone(), patch: json!({"metadata": metadata, "data": data}) }
     }
 }
 

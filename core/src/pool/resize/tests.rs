@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use super::settings::pinned;
 use super::*;
 use crate::objects::Deployment;
-use crate::pool::autoscaler::{Autoscaler, Formula, Size};
+use crate::pool::autoscaler::{Autoscaler, ClusterSize, Formula};
 use crate::testing::{fixture, from_json};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,7 +16,7 @@ struct Cluster {
 }
 
 impl Cluster {
-    fn writes_for(&self, size: Option<usize>) -> Vec<Write> {
+    fn writes_for(&self, size: Option<usize>) -> Vec<PoolWrite> {
         match (size, &self.record) {
             (Some(size), record) => {
                 let plan = Plan::fixed(TimeZone::UTC, size);
@@ -31,10 +31,10 @@ impl Cluster {
     fn run(&mut self, size: Option<usize>, writes: usize) {
         for write in self.writes_for(size).into_iter().take(writes) {
             match write {
-                Write::Record(record) => self.record = Some(Record::parse(&record.to_text()).unwrap()),
-                Write::DeleteRecord => self.record = None,
-                Write::Scale(patch) => self.controls.replicas = from_json(patch["spec"]["replicas"].clone()),
-                Write::Settings { patch, .. } => {
+                PoolWrite::Record(record) => self.record = Some(Record::parse(&record.to_text()).unwrap()),
+                PoolWrite::DeleteRecord => self.record = None,
+                PoolWrite::Scale(patch) => self.controls.replicas = from_json(patch["spec"]["replicas"].clone()),
+                PoolWrite::Settings { patch, .. } => {
                     let Settings { data, written, .. } = self.settings();
                     let annotation = patch["metadata"]["annotations"][WRITTEN].as_str();
                     *written = annotation.map(|text| serde_json::from_str(text).unwrap());
@@ -71,7 +71,7 @@ impl Cluster {
 
     fn autoscaler_wants(&self, nodes: usize) -> Option<usize> {
         Some(match Formula::read(&self.controls.settings.as_ref()?.data).unwrap() {
-            Formula::Linear(linear) => linear.replicas(Size { nodes, millicores: 48_000 * nodes as i128 }),
+            Formula::Linear(linear) => linear.replicas(ClusterSize { nodes, millicores: 48_000 * nodes as i128 }),
             Formula::Fixed(size) => size,
             Formula::Unusable(why) => panic!("the ConfigMap {why}"),
         })
@@ -215,8 +215,8 @@ fn a_plan_is_for_the_pool_that_it_names_or_the_only_one() {
     let chosen =
         |named: &str, pools| choose(named.parse().ok().as_ref(), pools).map(|pool| pool.metadata.name.as_str());
     assert_eq!([chosen("warm/gpu", &pools), chosen("", &pools[..1])], [Ok("gpu"), Ok("cpu")]);
-    assert!(matches!(chosen("", &pools), Err(Refusal::SeveralPools(_))));
-    assert!(matches!(chosen("kube-system/coredns", &pools), Err(Refusal::NotAPool { .. })));
+    assert!(matches!(chosen("", &pools), Err(ResizeRefusal::SeveralPools(_))));
+    assert!(matches!(chosen("kube-system/coredns", &pools), Err(ResizeRefusal::NotAPool { .. })));
 }
 
 #[test]
@@ -225,7 +225,10 @@ fn settings_that_size_anything_else_are_left_alone() {
     let own = || autoscaler("deployment/cpu", "a", 1);
     assert_eq!(of_cpu(&[own(), autoscaler("deployment/gpu", "b", 1)]), Ok(true));
     assert_eq!(of_cpu(&[autoscaler("deployment/cpu,deployment/gpu", "a", 0)]), Ok(false));
-    assert!(matches!(of_cpu(&[autoscaler("Deployment/cpu, ReplicaSet/x", "a", 1)]), Err(Refusal::Shared { .. })));
-    assert!(matches!(of_cpu(&[own(), autoscaler("deployment/gpu", "a", 1)]), Err(Refusal::Shared { .. })));
-    assert!(matches!(of_cpu(&[own(), autoscaler("deployment/cpu", "b", 1)]), Err(Refusal::SeveralAutoscalers { .. })));
+    assert!(matches!(of_cpu(&[autoscaler("Deployment/cpu, ReplicaSet/x", "a", 1)]), Err(ResizeRefusal::Shared { .. })));
+    assert!(matches!(of_cpu(&[own(), autoscaler("deployment/gpu", "a", 1)]), Err(ResizeRefusal::Shared { .. })));
+    assert!(matches!(
+        of_cpu(&[own(), autoscaler("deployment/cpu", "b", 1)]),
+        Err(ResizeRefusal::SeveralAutoscalers { .. })
+    ));
 }

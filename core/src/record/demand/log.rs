@@ -25,7 +25,7 @@ const KEPT: SignedDuration = SignedDuration::from_hours(400 * 24);
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Entry {
+pub enum DemandEntry {
     Session(Logged),
     /// Told from other spans by its `from`. A later line may shorten it, once a gap has come to light.
     Watched(Span),
@@ -70,27 +70,27 @@ pub enum LineError {
 }
 
 #[derive(Deserialize, Serialize)]
-struct Line<E> {
+struct DemandLine<E> {
     demand: u32,
     #[serde(flatten)]
     entry: E,
 }
 
-impl Entry {
+impl DemandEntry {
     pub fn to_line(&self) -> String {
         // Plain data with string keys always serializes.
-        serde_json::to_string(&Line { demand: FORMAT, entry: self }).unwrap_or_default()
+        serde_json::to_string(&DemandLine { demand: FORMAT, entry: self }).unwrap_or_default()
     }
 
     pub fn from_line(line: &[u8]) -> Result<Self, LineError> {
         #[derive(Deserialize)]
-        struct Versioned {
+        struct FormatOnly {
             demand: u32,
         }
         match serde_json::from_slice(line) {
-            Ok(Line { demand: FORMAT, entry }) => Ok(entry),
+            Ok(DemandLine { demand: FORMAT, entry }) => Ok(entry),
             _ => match serde_json::from_slice(line) {
-                Ok(Versioned { demand }) if demand > FORMAT => Err(LineError::Newer(demand)),
+                Ok(FormatOnly { demand }) if demand > FORMAT => Err(LineError::Newer(demand)),
                 _ => Err(LineError::Damaged),
             },
         }
@@ -109,10 +109,10 @@ pub struct Assembler {
 }
 
 impl Assembler {
-    pub fn take(&mut self, entry: Entry) {
+    pub fn take(&mut self, entry: DemandEntry) {
         match entry {
-            Entry::Watched(span) => _ = self.spans.insert(span.from, span.to),
-            Entry::Session(logged) => self.take_session(logged),
+            DemandEntry::Watched(span) => _ = self.spans.insert(span.from, span.to),
+            DemandEntry::Session(logged) => self.take_session(logged),
         }
     }
 
@@ -168,39 +168,39 @@ impl Assembler {
 
 /// What an earlier watcher left for the next one to go on from.
 #[derive(Debug, Default)]
-pub struct Remains {
+pub struct OpenSessions {
     pub(super) running: BTreeMap<SessionKey, Logged>,
     /// `to` by `from`.
     pub(super) spans: BTreeMap<Timestamp, Timestamp>,
 }
 
-impl Remains {
+impl OpenSessions {
     pub fn last_watched(&self) -> Option<Span> {
         self.spans.last_key_value().map(|(&from, &to)| Span { from, to })
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = Entry> {
-        let spans = self.spans.iter().map(|(&from, &to)| Entry::Watched(Span { from, to }));
-        spans.chain(self.running.values().cloned().map(Entry::Session))
+    pub fn entries(&self) -> impl Iterator<Item = DemandEntry> {
+        let spans = self.spans.iter().map(|(&from, &to)| DemandEntry::Watched(Span { from, to }));
+        spans.chain(self.running.values().cloned().map(DemandEntry::Session))
     }
 }
 
 /// Drops what later entries replace and what is too old, in one pass that holds no session that has ended.
 pub struct Compactor {
     cutoff: Timestamp,
-    remains: Remains,
+    remains: OpenSessions,
 }
 
 impl Compactor {
     pub fn new(now: Timestamp) -> Self {
-        Self { cutoff: now.checked_sub(KEPT).unwrap_or(Timestamp::MIN), remains: Remains::default() }
+        Self { cutoff: now.checked_sub(KEPT).unwrap_or(Timestamp::MIN), remains: OpenSessions::default() }
     }
 
     /// Whether the entry's line is to be kept as it is. What is held back comes with [`Self::finish`].
-    pub fn keeps(&mut self, entry: Entry) -> bool {
+    pub fn keeps(&mut self, entry: DemandEntry) -> bool {
         match entry {
-            Entry::Watched(span) => _ = self.remains.spans.insert(span.from, span.to),
-            Entry::Session(logged) => match logged.ended_at {
+            DemandEntry::Watched(span) => _ = self.remains.spans.insert(span.from, span.to),
+            DemandEntry::Session(logged) => match logged.ended_at {
                 None => _ = self.remains.running.insert(logged.key(), logged),
                 Some(ended) => {
                     self.remains.running.remove(&logged.key());
@@ -212,7 +212,7 @@ impl Compactor {
     }
 
     /// A span that began before the cutoff goes whole, since some of its sessions have gone.
-    pub fn finish(mut self) -> Remains {
+    pub fn finish(mut self) -> OpenSessions {
         self.remains.spans.retain(|from, to| self.cutoff <= *from && from < to);
         self.remains
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::log::{Entry, Logged, Remains, SessionKey};
+use super::log::{DemandEntry, Logged, OpenSessions, SessionKey};
 use super::watched::Watched;
 use crate::objects::{Object, Pod, Resources, Workspace};
 use crate::startup::{Change, Feed, Note, Observation, Path, Start};
@@ -19,10 +19,10 @@ const STRAGGLERS: SignedDuration = SignedDuration::from_mins(5);
 pub(super) const MOST_HELD: usize = 20_000;
 
 /// Namespace and name.
-type Name = (String, String);
+type SpaceKey = (String, String);
 
 #[derive(Debug)]
-struct Running {
+struct RunningSpace {
     logged: Logged,
     last_seen: Timestamp,
 }
@@ -32,11 +32,11 @@ pub struct Sessions {
     watched: Watched,
     /// How many watches have yet to end their first list.
     unlisted: usize,
-    running: BTreeMap<Name, Running>,
+    running: BTreeMap<SpaceKey, RunningSpace>,
     /// The sessions that the last watcher left running, by UID, and when it last looked.
     inherited: BTreeMap<String, Logged>,
     left_at: Timestamp,
-    early_pods: BTreeMap<Name, (Timestamp, Resources)>,
+    early_pods: BTreeMap<SpaceKey, (Timestamp, Resources)>,
     just_ended: Vec<Logged>,
     unsaved: BTreeMap<SessionKey, Logged>,
     /// When the entries were last taken.
@@ -45,7 +45,7 @@ pub struct Sessions {
 
 impl Sessions {
     /// `watches` is the number of watches of Workspaces.
-    pub fn new(watches: usize, remains: Remains) -> Self {
+    pub fn new(watches: usize, remains: OpenSessions) -> Self {
         let mut sessions = Self {
             watched: Watched::new(watches),
             unlisted: watches,
@@ -107,12 +107,12 @@ impl Sessions {
     }
 
     /// What the log lacks, with how far we have watched. Every observation up to `now` must have been handed over.
-    pub fn take_entries(&mut self, now: Timestamp) -> Vec<Entry> {
+    pub fn take_entries(&mut self, now: Timestamp) -> Vec<DemandEntry> {
         self.drop_stragglers(now);
         self.taken_at = now;
         // The spans come last, so that a write that is cut short never shows a time as watched and quiet.
-        let sessions = std::mem::take(&mut self.unsaved).into_values().map(Entry::Session);
-        sessions.chain(self.watched.take_changes(now).map(Entry::Watched)).collect()
+        let sessions = std::mem::take(&mut self.unsaved).into_values().map(DemandEntry::Session);
+        sessions.chain(self.watched.take_changes(now).map(DemandEntry::Watched)).collect()
     }
 
     /// In place of taking the entries, while the log cannot be written. Past a bound, the sessions that the log has
@@ -160,7 +160,7 @@ impl Sessions {
         if goes_on.as_ref() != Some(&logged) {
             self.unsaved.insert(logged.key(), logged.clone());
         }
-        self.running.insert(name, Running { logged, last_seen: seen.at });
+        self.running.insert(name, RunningSpace { logged, last_seen: seen.at });
     }
 
     fn begin(&self, workspace: &Workspace, seen: &Observation) -> Logged {
@@ -191,7 +191,7 @@ impl Sessions {
         let Some(space) = pod.workspace().filter(|_| !pod.metadata.is_deleting() && !pod.is_finished()) else { return };
         let (name, requests) = ((pod.metadata.namespace.clone(), space.to_owned()), pod.spec.requests().asked());
         match self.running.get_mut(&name) {
-            Some(Running { logged, .. }) if logged.requests != requests => {
+            Some(RunningSpace { logged, .. }) if logged.requests != requests => {
                 logged.requests = requests;
                 self.unsaved.insert(logged.key(), logged.clone());
             }
@@ -202,7 +202,7 @@ impl Sessions {
 
     /// What a list left out was deleted in the gap. It ends when it was last known to run.
     fn end_unlisted(&mut self, namespace: Option<&str>, listed_from: Timestamp, seen: &Observation) {
-        let is_missing = |(of, _): &Name, running: &mut Running| {
+        let is_missing = |(of, _): &SpaceKey, running: &mut RunningSpace| {
             running.last_seen < listed_from && namespace.is_none_or(|listed| listed == of)
         };
         let missing: Vec<_> = self.running.extract_if(.., is_missing).collect();

@@ -42,7 +42,7 @@ struct Watcher {
 
 impl Watcher {
     fn new(second: i64, there: &[Workspace]) -> Self {
-        Self { sessions: Sessions::new(1, Remains::default()), lines: Vec::new() }.list(second, None, there)
+        Self { sessions: Sessions::new(1, OpenSessions::default()), lines: Vec::new() }.list(second, None, there)
     }
 
     fn restart(mut self, second: i64, there: &[Workspace]) -> Self {
@@ -50,9 +50,9 @@ impl Watcher {
         self.list(second, None, there)
     }
 
-    fn compact(&mut self, second: i64) -> Remains {
+    fn compact(&mut self, second: i64) -> OpenSessions {
         let mut compactor = Compactor::new(at(second));
-        self.lines.retain(|line| compactor.keeps(Entry::from_line(line.as_bytes()).unwrap()));
+        self.lines.retain(|line| compactor.keeps(DemandEntry::from_line(line.as_bytes()).unwrap()));
         let remains = compactor.finish();
         self.lines.extend(remains.entries().map(|entry| entry.to_line()));
         remains
@@ -64,7 +64,7 @@ impl Watcher {
     }
 
     fn save(mut self, second: i64) -> Self {
-        self.lines.extend(self.sessions.take_entries(at(second)).iter().map(Entry::to_line));
+        self.lines.extend(self.sessions.take_entries(at(second)).iter().map(DemandEntry::to_line));
         self
     }
 
@@ -103,7 +103,7 @@ impl Watcher {
 
 fn assemble<'a>(lines: impl Iterator<Item = &'a str>) -> Demand {
     let mut assembler = Assembler::default();
-    lines.for_each(|line| assembler.take(Entry::from_line(line.as_bytes()).unwrap()));
+    lines.for_each(|line| assembler.take(DemandEntry::from_line(line.as_bytes()).unwrap()));
     assembler.finish()
 }
 
@@ -208,7 +208,7 @@ fn no_time_is_watched_while_one_of_several_namespaces_is_not() {
             Note::WatchDown { feed, denied: true, namespace }
         })
     };
-    let watcher = Watcher { sessions: Sessions::new(2, Remains::default()), lines: Vec::new() }
+    let watcher = Watcher { sessions: Sessions::new(2, OpenSessions::default()), lines: Vec::new() }
         .tell(100, None, note(true, "team", Some(at(100))))
         .tell(105, None, note(true, "other", Some(at(105))))
         .see(110, space("a", 1, 110))
@@ -259,12 +259,12 @@ fn the_log_keeps_over_a_year_and_no_more() {
 fn format_1_is_read_and_a_later_one_is_told_from_damage() {
     let stored = std::fs::read_to_string(fixture("formats/demand-1.jsonl")).unwrap();
     for line in stored.lines() {
-        assert_eq!(Entry::from_line(line.as_bytes()).unwrap().to_line(), line);
+        assert_eq!(DemandEntry::from_line(line.as_bytes()).unwrap().to_line(), line);
     }
     let Demand { sessions, watched } = assemble(stored.lines());
     assert!(watched.len() > 1 && sessions.iter().any(|session| session.zone.is_some() && session.path.is_some()));
-    assert_eq!(Entry::from_line(br#"{"demand":2,"session":7}"#), Err(LineError::Newer(2)));
-    assert_eq!(Entry::from_line(&stored.as_bytes()[..40]), Err(LineError::Damaged));
+    assert_eq!(DemandEntry::from_line(br#"{"demand":2,"session":7}"#), Err(LineError::Newer(2)));
+    assert_eq!(DemandEntry::from_line(&stored.as_bytes()[..40]), Err(LineError::Damaged));
 }
 
 proptest! {

@@ -1,15 +1,15 @@
 //! Finds the pools worth judging, from the earlier weeks alone.
 
+mod draft;
 pub mod placeholder_sizes;
-mod sketch;
 mod week;
 
+use draft::WeekDrafter;
 use jiff::tz::TimeZone;
-use sketch::Sketcher;
 use week::Week;
 
+use super::dimensions::Dimensions;
 use super::model::Pool;
-use super::size::Size;
 use super::time::{self, HOUR, WEEK};
 use super::trial::{Tally, Trial};
 
@@ -32,14 +32,14 @@ pub struct Search<'a> {
     pub objective: f64,
     pub time_zone: &'a TimeZone,
     /// The first is preferred.
-    pub placeholders: &'a [Size],
+    pub placeholders: &'a [Dimensions],
     pub max_placeholders: usize,
     pub may_pass_the_cap: bool,
 }
 
 /// A pool, and how it did in the weeks that shaped it.
 #[derive(Clone, Debug)]
-pub struct Fit {
+pub struct FittedPool {
     pub pool: Pool,
     pub tally: Tally,
     /// Whether it met the objective with a margin.
@@ -50,7 +50,7 @@ pub struct Fit {
 
 impl Search<'_> {
     /// The safe pools, best first, and then the others. `progress` hears of each replay.
-    pub fn run(&self, progress: &mut dyn FnMut()) -> Vec<Fit> {
+    pub fn run(&self, progress: &mut dyn FnMut()) -> Vec<FittedPool> {
         let none = self.trial.run(&Pool::none());
         let mut fit = |pool: Pool| {
             progress();
@@ -78,7 +78,7 @@ impl Search<'_> {
         (1.0 - self.objective) * tally.total.starts as f64
     }
 
-    fn fit(&self, pool: Pool, tally: Tally, none: &Tally) -> Fit {
+    fn fit(&self, pool: Pool, tally: Tally, none: &Tally) -> FittedPool {
         let is_safe = tally.total.slow as f64 <= self.allowed(&tally) * SAFE_SPEND;
         let weeks = tally.total.length as f64 / WEEK as f64;
         let windows = pool.plan().map_or(0, |plan| plan.windows.len()) as f64;
@@ -88,25 +88,31 @@ impl Search<'_> {
         let spent = (tally.total.slow as f64 / self.allowed(&tally).max(1.0)).min(1.0);
         let share = windows * WINDOW_SHARE + spent * MARGIN_SHARE;
         let score = extra * (1.0 + share) + (windows * WINDOW_NODE_HOURS + resizes * RESIZE_NODE_HOURS) * weeks;
-        Fit { pool, tally, is_safe, score }
+        FittedPool { pool, tally, is_safe, score }
     }
 
     /// A small placeholder is only a floor under the nodes, so a large cluster needs more than it runs at its busiest.
-    fn most_of(&self, placeholder: Size, none: &Tally) -> usize {
+    fn most_of(&self, placeholder: Dimensions, none: &Tally) -> usize {
         let is_a_floor =
             placeholder.share_of(self.trial.model.node) < 0.25 && self.placeholders.first() == Some(&placeholder);
         self.max_placeholders.max(if is_a_floor && self.may_pass_the_cap { busiest(none) } else { 0 })
     }
 
-    /// Replays ever more careful sketches, until more care is not worth its cost.
-    fn plans(&self, placeholder: Size, none: &Tally, fixed: &[Fit], fit: &mut dyn FnMut(Pool) -> Fit) -> Vec<Fit> {
+    /// Replays ever more careful drafts, until more care is not worth its cost.
+    fn plans(
+        &self,
+        placeholder: Dimensions,
+        none: &Tally,
+        fixed: &[FittedPool],
+        fit: &mut dyn FnMut(Pool) -> FittedPool,
+    ) -> Vec<FittedPool> {
         let levels = fixed.iter().map(|fixed| (fixed.pool.peak(), &fixed.tally));
         let lead = self.trial.model.times.lead();
-        let sketcher = Sketcher::new(none, levels, lead, self.time_zone);
-        let (mut fits, mut tried) = (Vec::<Fit>::new(), Vec::<Week>::new());
-        let [one_window, two_windows] = sketcher.sketches(self.allowed(none));
-        for sketches in [one_window, two_windows, sketcher.timetables(none, self.allowed(none))] {
-            for week in sketches.into_iter().filter(|week| week.follows_demand(none)) {
+        let drafter = WeekDrafter::new(none, levels, lead, self.time_zone);
+        let (mut fits, mut tried) = (Vec::<FittedPool>::new(), Vec::<Week>::new());
+        let [one_window, two_windows] = drafter.drafts(self.allowed(none));
+        for drafts in [one_window, two_windows, drafter.timetables(none, self.allowed(none))] {
+            for week in drafts.into_iter().filter(|week| week.follows_demand(none)) {
                 if tried.contains(&week) {
                     continue;
                 }
@@ -135,8 +141,13 @@ fn busiest(tally: &Tally) -> usize {
 }
 
 /// From one placeholder up, until more could not be of use even at the peak of a plan or in a busier week.
-fn fixed_pools(placeholder: Size, mut most: usize, nodes: usize, fit: &mut dyn FnMut(Pool) -> Fit) -> Vec<Fit> {
-    let mut fits: Vec<Fit> = Vec::new();
+fn fixed_pools(
+    placeholder: Dimensions,
+    mut most: usize,
+    nodes: usize,
+    fit: &mut dyn FnMut(Pool) -> FittedPool,
+) -> Vec<FittedPool> {
+    let mut fits: Vec<FittedPool> = Vec::new();
     for count in counts_up_to(most) {
         // Pools that are tiny beside the cluster's `nodes` do much the same, so there each is twice the last.
         if count < most.min(nodes / 16) && fits.last().is_some_and(|last| count < 2 * last.pool.peak()) {

@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 
-use super::node::{Node, ZoneSet, zone_set};
+use super::node::{SimulatedNode, ZoneSet, zone_set};
 use super::scheduler::TO_THE_SCHEDULER;
 use super::waiting::Need;
-use super::{Cluster, Event};
-use crate::sizing::size::Size;
+use super::{Cluster, Happening};
+use crate::sizing::dimensions::Dimensions;
 use crate::sizing::time::{self, Ms, SECOND};
 
 /// Karpenter looks every 10 s and then checks its decision for 15 s. Until then a pod can still save the node.
@@ -20,13 +20,13 @@ pub struct Packing {
 
 /// A node that is on its way, with what is planned for it.
 struct Bin {
-    free: Size,
+    free: Dimensions,
     zone: u8,
     repels_placeholders: bool,
 }
 
 impl Bin {
-    fn takes(&self, pod: Size, zones: ZoneSet) -> bool {
+    fn takes(&self, pod: Dimensions, zones: ZoneSet) -> bool {
         pod.fits_in(self.free) && zones & (1 << self.zone) != 0
     }
 }
@@ -44,7 +44,7 @@ impl Cluster<'_> {
     pub(super) fn provision(&mut self, arrived: &[usize]) {
         let placeholders = self.pending_placeholders();
         // Nodes that are launched together are Ready together, and the pods are packed once after the last.
-        let is_amid_nodes = self.timers.peek() == Some(&Reverse((self.now, Event::NodeReady)));
+        let is_amid_nodes = self.timers.peek() == Some(&Reverse((self.now, Happening::NodeReady)));
         if (self.waiting.is_empty() && placeholders == 0) || !self.may_launch() || is_amid_nodes {
             self.packing = None;
             return;
@@ -115,16 +115,16 @@ impl Cluster<'_> {
     fn launch(&mut self, zone: Option<u8>) -> u8 {
         let (zone, ready_at) = (self.zone_or_next(zone), self.now + self.model.times.launch);
         self.launching.push_back(self.nodes.len());
-        self.nodes.push(Node::new(self.model.node, zone, self.now, ready_at));
-        self.timers.push(Reverse((ready_at, Event::NodeReady)));
+        self.nodes.push(SimulatedNode::new(self.model.node, zone, self.now, ready_at));
+        self.timers.push(Reverse((ready_at, Happening::NodeReady)));
         zone
     }
 
     /// A node that was there before we looked.
     pub(super) fn add_ready_node(&mut self, zone: Option<u8>) -> usize {
-        let node = Node::new(self.model.node, self.zone_or_next(zone), self.now, self.now - TO_THE_SCHEDULER);
+        let node = SimulatedNode::new(self.model.node, self.zone_or_next(zone), self.now, self.now - TO_THE_SCHEDULER);
         let index = self.nodes.len();
-        self.nodes.push(Node { pulled_at: Some(self.now), ..node });
+        self.nodes.push(SimulatedNode { pulled_at: Some(self.now), ..node });
         self.join(index);
         index
     }
@@ -152,7 +152,7 @@ impl Cluster<'_> {
         let allowed = time::holding(&self.model.empty_nodes_held, due).map_or(due, |held| held.end);
         let goes_at = allowed.saturating_add(self.deciding());
         self.nodes[node].goes_at = Some(goes_at);
-        self.timers.push(Reverse((goes_at, Event::Consolidate(node))));
+        self.timers.push(Reverse((goes_at, Happening::Consolidate(node))));
     }
 
     pub(super) fn consolidate(&mut self, node: usize) {

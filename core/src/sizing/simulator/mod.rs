@@ -11,13 +11,13 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use karpenter::Packing;
-use node::Node;
+use node::SimulatedNode;
 use ready::ReadyNodes;
-use waiting::{Need, Waiting};
+use waiting::{Need, WaitingPods};
 
-use super::history::Zones;
-use super::load::Load;
+use super::history::ZoneNumbers;
 use super::model::{Model, Pool};
+use super::sessions::SortedSessions;
 use super::time::{Ms, Stretch};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,13 +31,13 @@ pub enum Placed {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Outcome {
+pub struct ReplayOutcome {
     pub placed: Placed,
     /// Until it was Available, or else until its end.
     pub wait: Ms,
 }
 
-impl Outcome {
+impl ReplayOutcome {
     pub fn is_within(self, target: Ms) -> bool {
         self.placed != Placed::Never && self.wait <= target
     }
@@ -46,13 +46,13 @@ impl Outcome {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Replay {
     /// One for each request of the load.
-    pub outcomes: Vec<Outcome>,
+    pub outcomes: Vec<ReplayOutcome>,
     /// Each node from its launch until it is gone.
     pub nodes: Vec<Stretch>,
 }
 
 /// Begins with the pool warm.
-pub fn replay(load: &Load, model: &Model, pool: &Pool) -> Replay {
+pub fn replay(load: &SortedSessions, model: &Model, pool: &Pool) -> Replay {
     let mut cluster = Cluster::new(load, model, pool);
     cluster.play();
     Replay { outcomes: cluster.outcomes, nodes: cluster.nodes.into_iter().map(|node| node.life).collect() }
@@ -60,7 +60,7 @@ pub fn replay(load: &Load, model: &Model, pool: &Pool) -> Replay {
 
 /// Events of the same moment happen in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Event {
+enum Happening {
     Resize(usize),
     NodeReady,
     End(usize),
@@ -70,19 +70,19 @@ enum Event {
 
 /// Sessions and nodes are named by their places in `load.requests` and `nodes`.
 struct Cluster<'a> {
-    load: &'a Load,
+    load: &'a SortedSessions,
     model: &'a Model,
     pool: &'a Pool,
     now: Ms,
     /// Every node that there has been.
-    nodes: Vec<Node>,
+    nodes: Vec<SimulatedNode>,
     ready: ReadyNodes,
     /// The first is the next to be Ready.
     launching: VecDeque<usize>,
-    timers: BinaryHeap<Reverse<(Ms, Event)>>,
+    timers: BinaryHeap<Reverse<(Ms, Happening)>>,
     /// Sessions that the scheduler has yet to look at, the oldest first.
     arrived: Vec<usize>,
-    waiting: Waiting,
+    waiting: WaitingPods,
     /// Since the waiting sessions were last tried.
     has_more_room: bool,
     /// `None` if the pending pods must be packed afresh.
@@ -90,14 +90,14 @@ struct Cluster<'a> {
     node_of: Vec<Option<usize>>,
     /// The node of each placeholder that has one, the oldest first.
     placeholders: Vec<usize>,
-    placeholders_by_zone: [usize; Zones::MOST as usize],
+    placeholders_by_zone: [usize; ZoneNumbers::MOST as usize],
     wanted: usize,
-    outcomes: Vec<Outcome>,
+    outcomes: Vec<ReplayOutcome>,
 }
 
 impl<'a> Cluster<'a> {
-    fn new(load: &'a Load, model: &'a Model, pool: &'a Pool) -> Self {
-        let resizes = pool.changes(&load.during).into_iter().map(|(at, count)| Reverse((at, Event::Resize(count))));
+    fn new(load: &'a SortedSessions, model: &'a Model, pool: &'a Pool) -> Self {
+        let resizes = pool.changes(&load.during).into_iter().map(|(at, count)| Reverse((at, Happening::Resize(count))));
         Self {
             load,
             model,
@@ -108,14 +108,14 @@ impl<'a> Cluster<'a> {
             launching: VecDeque::new(),
             timers: resizes.collect(),
             arrived: Vec::new(),
-            waiting: Waiting::default(),
+            waiting: WaitingPods::default(),
             has_more_room: false,
             packing: None,
             node_of: vec![None; load.requests.len()],
             placeholders: Vec::new(),
             placeholders_by_zone: Default::default(),
             wanted: pool.count_at(load.during.start),
-            outcomes: vec![Outcome::default(); load.requests.len()],
+            outcomes: vec![ReplayOutcome::default(); load.requests.len()],
         }
     }
 
@@ -125,8 +125,9 @@ impl<'a> Cluster<'a> {
             .partition(|&session| load.requests[session].already_running && load.requests[session].start == self.now);
         self.begin_warm(&running);
         let mut starts =
-            later.into_iter().map(|session| (load.requests[session].start, Event::Start(session))).peekable();
-        let mut ends = load.by_end.iter().map(|&session| (load.requests[session].end, Event::End(session))).peekable();
+            later.into_iter().map(|session| (load.requests[session].start, Happening::Start(session))).peekable();
+        let mut ends =
+            load.by_end.iter().map(|&session| (load.requests[session].end, Happening::End(session))).peekable();
         loop {
             let timer = self.timers.peek().map(|Reverse(timer)| timer);
             let Some(&(at, event)) = [starts.peek(), ends.peek(), timer].into_iter().flatten().min() else { return };
@@ -135,14 +136,14 @@ impl<'a> Cluster<'a> {
                 return self.give_up_waiting();
             }
             match event {
-                Event::Start(_) => starts.next(),
-                Event::End(_) => ends.next(),
+                Happening::Start(_) => starts.next(),
+                Happening::End(_) => ends.next(),
                 _ => self.timers.pop().map(|Reverse(timer)| timer),
             };
             self.now = at;
             self.handle(event);
             // Starts of one moment are one batch for Karpenter.
-            if !matches!(event, Event::Start(_)) || starts.peek().is_none_or(|&(next, _)| next > at) {
+            if !matches!(event, Happening::Start(_)) || starts.peek().is_none_or(|&(next, _)| next > at) {
                 self.settle();
             }
         }
@@ -164,14 +165,14 @@ impl<'a> Cluster<'a> {
         }
     }
 
-    fn handle(&mut self, event: Event) {
+    fn handle(&mut self, event: Happening) {
         match event {
-            Event::Resize(count) => self.wanted = count,
-            Event::NodeReady => self.node_is_ready(),
-            Event::End(session) => self.end(session),
-            Event::Start(session) if self.load.requests[session].already_running => self.adopt(session),
-            Event::Start(session) => self.arrived.push(session),
-            Event::Consolidate(node) => self.consolidate(node),
+            Happening::Resize(count) => self.wanted = count,
+            Happening::NodeReady => self.node_is_ready(),
+            Happening::End(session) => self.end(session),
+            Happening::Start(session) if self.load.requests[session].already_running => self.adopt(session),
+            Happening::Start(session) => self.arrived.push(session),
+            Happening::Consolidate(node) => self.consolidate(node),
         }
     }
 

@@ -1,6 +1,6 @@
 //! One simulated node.
 
-use crate::sizing::size::Size;
+use crate::sizing::dimensions::Dimensions;
 use crate::sizing::time::{Ms, Stretch};
 
 /// What the scheduler scores a container by if it requests none: `DefaultMilliCPURequest` and `DefaultMemoryRequest`.
@@ -15,7 +15,7 @@ pub fn zone_set(zone: Option<u8>) -> ZoneSet {
     zone.map_or(ZoneSet::MAX, |zone| 1 << zone)
 }
 
-pub struct Node {
+pub struct SimulatedNode {
     /// Its end is open until the node is removed.
     pub life: Stretch,
     pub ready_at: Ms,
@@ -23,7 +23,7 @@ pub struct Node {
     pub slot: usize,
     pub turn: usize,
     pub zone: u8,
-    pub free: Size,
+    pub free: Dimensions,
     /// How full the scheduler takes it to be.
     pub fullness: i64,
     pub pods: usize,
@@ -34,8 +34,8 @@ pub struct Node {
     pub goes_at: Option<Ms>,
 }
 
-impl Node {
-    pub fn new(room: Size, zone: u8, launched_at: Ms, ready_at: Ms) -> Self {
+impl SimulatedNode {
+    pub fn new(room: Dimensions, zone: u8, launched_at: Ms, ready_at: Ms) -> Self {
         Self {
             life: launched_at..Ms::MAX,
             ready_at,
@@ -56,15 +56,15 @@ impl Node {
     }
 
     /// `room` is the node's when empty.
-    pub fn add(&mut self, pod: Size, room: Size) {
+    pub fn add(&mut self, pod: Dimensions, room: Dimensions) {
         self.free = self.free - pod;
-        debug_assert!(Size::default().fits_in(self.free), "a node is overcommitted");
+        debug_assert!(Dimensions::default().fits_in(self.free), "a node is overcommitted");
         self.fullness += fullness(pod, room);
         self.pods += 1;
         self.goes_at = None;
     }
 
-    pub fn remove(&mut self, pod: Size, room: Size) {
+    pub fn remove(&mut self, pod: Dimensions, room: Dimensions) {
         self.free = self.free + pod;
         self.fullness -= fullness(pod, room);
         self.pods -= 1;
@@ -72,7 +72,7 @@ impl Node {
 }
 
 /// The scheduler's LeastAllocated weighs CPU and memory alike, and GPUs not at all. In billionths of a node.
-fn fullness(pod: Size, room: Size) -> i64 {
+fn fullness(pod: Dimensions, room: Dimensions) -> i64 {
     let share = |asked: i64, instead: i64, whole: i64| match whole {
         ..=0 => 0,
         _ => ((if asked > 0 { asked } else { instead }) as f64 / whole as f64 * 1e9) as i64,

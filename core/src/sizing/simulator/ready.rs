@@ -1,16 +1,16 @@
 //! The nodes that are Ready, in a tree that finds the emptiest one with room without a look at each.
 
-use super::node::{Node, ZoneSet};
-use crate::sizing::size::Size;
+use super::node::{SimulatedNode, ZoneSet};
+use crate::sizing::dimensions::Dimensions;
 
-/// The amounts of a [`Size`] that the tree sums up. A pod that does not fit by these does not fit at all.
+/// The amounts of a [`Dimensions`] that the tree sums up. A pod that does not fit by these does not fit at all.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Amounts([i64; 4]);
+pub struct SummedAmounts([i64; 4]);
 
-impl Amounts {
+impl SummedAmounts {
     const NONE: Self = Self([-1; 4]);
 
-    pub fn of(size: Size) -> Self {
+    pub fn of(size: Dimensions) -> Self {
         Self([size.millicpus, size.bytes, size.accelerators(), size.pods])
     }
 
@@ -30,25 +30,31 @@ impl Amounts {
 pub struct Offer {
     /// The least fullness. Of equal nodes the one that was Ready first wins.
     rank: (i64, usize),
-    pub free: Amounts,
+    pub free: SummedAmounts,
     /// Of the nodes that have placeholders.
-    pub after_evicting: Amounts,
+    pub after_evicting: SummedAmounts,
     pub zones: ZoneSet,
     /// The zones of the nodes that would take another placeholder.
     pub for_placeholders: ZoneSet,
 }
 
 impl Offer {
-    const NONE: Self =
-        Self { rank: (i64::MAX, 0), free: Amounts::NONE, after_evicting: Amounts::NONE, zones: 0, for_placeholders: 0 };
+    const NONE: Self = Self {
+        rank: (i64::MAX, 0),
+        free: SummedAmounts::NONE,
+        after_evicting: SummedAmounts::NONE,
+        zones: 0,
+        for_placeholders: 0,
+    };
 
-    pub fn of(node: &Node, placeholder: Size, takes_placeholder: bool) -> Self {
-        let (free, freed) = (Amounts::of(node.free), Amounts::of(placeholder));
-        let after_evicting = || Amounts(std::array::from_fn(|of| free.0[of] + freed.0[of] * node.placeholders as i64));
+    pub fn of(node: &SimulatedNode, placeholder: Dimensions, takes_placeholder: bool) -> Self {
+        let (free, freed) = (SummedAmounts::of(node.free), SummedAmounts::of(placeholder));
+        let after_evicting =
+            || SummedAmounts(std::array::from_fn(|of| free.0[of] + freed.0[of] * node.placeholders as i64));
         Self {
             rank: (node.fullness, node.turn),
             free,
-            after_evicting: if node.placeholders > 0 { after_evicting() } else { Amounts::NONE },
+            after_evicting: if node.placeholders > 0 { after_evicting() } else { SummedAmounts::NONE },
             zones: 1 << node.zone,
             for_placeholders: ZoneSet::from(takes_placeholder) << node.zone,
         }
@@ -159,20 +165,20 @@ mod tests {
 
         #[test]
         fn it_finds_the_node_that_a_look_at_each_would(steps in prop::collection::vec((0..40_usize, 0..5_i64, [0..9_i64, 0..9]), 1..200)) {
-            let size = |[millicpus, bytes]: [i64; 2]| Size { millicpus, bytes, ..Size::default() };
-            let (mut ready, mut nodes) = (ReadyNodes::new(), std::collections::BTreeMap::<usize, Node>::new());
+            let size = |[millicpus, bytes]: [i64; 2]| Dimensions { millicpus, bytes, ..Dimensions::default() };
+            let (mut ready, mut nodes) = (ReadyNodes::new(), std::collections::BTreeMap::<usize, SimulatedNode>::new());
             for (index, fullness, amounts) in steps {
                 let slot = nodes.remove(&index).map_or_else(|| ready.add(index), |node| node.slot);
-                let node = Node { slot, fullness, turn: index, ..Node::new(size(amounts), 0, 0, 0) };
+                let node = SimulatedNode { slot, fullness, turn: index, ..SimulatedNode::new(size(amounts), 0, 0, 0) };
                 if fullness == 4 {
                     ready.remove(slot);
                 } else {
-                    ready.set(slot, Offer::of(&node, Size::default(), false));
+                    ready.set(slot, Offer::of(&node, Dimensions::default(), false));
                     nodes.insert(index, node);
                 }
                 let pod = size([amounts[1], amounts[0]]);
                 let fits = |index: usize| pod.fits_in(nodes[&index].free);
-                let found = ready.emptiest(|offer| Amounts::of(pod).fit_in(&offer.free), fits);
+                let found = ready.emptiest(|offer| SummedAmounts::of(pod).fit_in(&offer.free), fits);
                 let expected = nodes.keys().copied().filter(|&index| fits(index)).min_by_key(|index| nodes[index].fullness);
                 prop_assert_eq!((found, ready.count()), (expected, nodes.len()));
             }

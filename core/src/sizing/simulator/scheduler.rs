@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::node::{Node, zone_set};
-use super::ready::{Amounts, Offer};
+use super::node::{SimulatedNode, zone_set};
+use super::ready::{Offer, SummedAmounts};
 use super::waiting::Need;
-use super::{Cluster, Outcome, Placed};
-use crate::sizing::size::Size;
+use super::{Cluster, Placed, ReplayOutcome};
+use crate::sizing::dimensions::Dimensions;
 use crate::sizing::time::Ms;
 
 /// The operator and Kueue take about this long to hand a Space's pod to the scheduler. Every pod is late by as much,
@@ -18,8 +18,9 @@ impl Cluster<'_> {
     /// The oldest first. Once one is refused, so is the rest of its line.
     pub(super) fn schedule_waiting(&mut self) {
         let offer = self.ready.offer();
-        let may_fit =
-            |need: Need| [&offer.free, &offer.after_evicting].iter().any(|room| Amounts::of(need.size).fit_in(room));
+        let may_fit = |need: Need| {
+            [&offer.free, &offer.after_evicting].iter().any(|room| SummedAmounts::of(need.size).fit_in(room))
+        };
         let lines = self.waiting.lines().filter(|&(need, _)| may_fit(need));
         let mut firsts: BinaryHeap<_> = lines.filter_map(|(_, line)| line.first().copied().map(Reverse)).collect();
         while let Some(Reverse(session)) = firsts.pop() {
@@ -45,7 +46,7 @@ impl Cluster<'_> {
         let pulled_at = self.bind(node, request.size);
         let is_over = request.end <= self.now;
         let was_ready = !is_over && self.nodes[node].ready_at + TO_THE_SCHEDULER <= request.start;
-        self.outcomes[session] = Outcome {
+        self.outcomes[session] = ReplayOutcome {
             placed: if was_ready { Placed::Warm } else { Placed::Cold },
             wait: (self.now + takes).max(pulled_at + times.warm_start) - request.start,
         };
@@ -79,17 +80,17 @@ impl Cluster<'_> {
     }
 
     fn emptiest(&self, need: Need) -> Option<usize> {
-        let (amounts, zones) = (Amounts::of(need.size), zone_set(need.zone));
+        let (amounts, zones) = (SummedAmounts::of(need.size), zone_set(need.zone));
         let may_suit = |offer: &Offer| amounts.fit_in(&offer.free) && offer.zones & zones != 0;
         self.ready.emptiest(may_suit, |node| need.size.fits_in(self.nodes[node].free))
     }
 
     /// The scheduler picks the node with the fewest victims, and then the one whose victim is the youngest.
-    fn preempt(&mut self, pod: Size, zone: Option<u8>) -> Option<usize> {
-        if !Amounts::of(pod).fit_in(&self.ready.offer().after_evicting) {
+    fn preempt(&mut self, pod: Dimensions, zone: Option<u8>) -> Option<usize> {
+        if !SummedAmounts::of(pod).fit_in(&self.ready.offer().after_evicting) {
             return None;
         }
-        let victims = |node: &Node| {
+        let victims = |node: &SimulatedNode| {
             let freed = std::iter::successors(Some(node.free), |&room| Some(room + self.pool.placeholder));
             freed.take(node.placeholders + 1).position(|room| pod.fits_in(room))
         };
@@ -103,13 +104,13 @@ impl Cluster<'_> {
     }
 
     /// Returns when the node has the image.
-    pub(super) fn bind(&mut self, node: usize, pod: Size) -> Ms {
+    pub(super) fn bind(&mut self, node: usize, pod: Dimensions) -> Ms {
         self.nodes[node].add(pod, self.model.node);
         self.update_offer(node);
         *self.nodes[node].pulled_at.get_or_insert(self.now + self.model.times.pull)
     }
 
-    pub(super) fn unbind(&mut self, node: usize, pod: Size) {
+    pub(super) fn unbind(&mut self, node: usize, pod: Dimensions) {
         self.nodes[node].remove(pod, self.model.node);
         self.offer_more_room(node);
     }

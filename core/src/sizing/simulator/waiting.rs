@@ -3,27 +3,27 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::sizing::history::Request;
-use crate::sizing::size::Size;
+use crate::sizing::dimensions::Dimensions;
+use crate::sizing::history::SpaceRequest;
 
 /// What a pod needs of a node.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Need {
-    pub size: Size,
+    pub size: Dimensions,
     pub zone: Option<u8>,
 }
 
 impl Need {
-    pub fn of(request: &Request) -> Self {
+    pub fn of(request: &SpaceRequest) -> Self {
         Self { size: request.size, zone: request.zone }
     }
 }
 
 /// No line is empty.
 #[derive(Default)]
-pub struct Waiting(BTreeMap<Reverse<Need>, BTreeSet<usize>>);
+pub struct WaitingPods(BTreeMap<Reverse<Need>, BTreeSet<usize>>);
 
-impl Waiting {
+impl WaitingPods {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

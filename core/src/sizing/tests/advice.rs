@@ -2,13 +2,13 @@
 
 use super::*;
 use crate::pool::plan::Plan;
-use crate::sizing::answer::{Advice, Name};
+use crate::sizing::answer::{Advice, CandidateKind};
 use crate::sizing::time::{self, DAY, MINUTE, WEEK};
-use crate::sizing::{Advisor, Answer, limits};
+use crate::sizing::{Advisor, SizingAnswer, limits};
 use crate::startup::Path;
 
 /// Short sessions on weekdays from `opens` for nine hours, by that zone's clock.
-fn office(seed: u64, from: Ms, weeks: Ms, opens: i8, zone: &TimeZone) -> Vec<Request> {
+fn office(seed: u64, from: Ms, weeks: Ms, opens: i8, zone: &TimeZone) -> Vec<SpaceRequest> {
     poisson(seed, (from, weeks * WEEK), 15 * MINUTE, 4.0, |moment| {
         let local = zone.to_datetime(time::timestamp(moment));
         let is_open = local.weekday().to_monday_zero_offset() < 5 && (opens..opens + 9).contains(&local.hour());
@@ -16,32 +16,36 @@ fn office(seed: u64, from: Ms, weeks: Ms, opens: i8, zone: &TimeZone) -> Vec<Req
     })
 }
 
-fn six_office_weeks() -> History {
+fn six_office_weeks() -> DemandHistory {
     history(office(1, at(MONDAY), 6, 9, &TimeZone::UTC))
 }
 
-fn advise(history: &History, question: &Question) -> Answer {
+fn advise(history: &DemandHistory, question: &SizingQuestion) -> SizingAnswer {
     Advisor { history, model: &model(47), question }.advise(&mut || {})
 }
 
-fn advised_plan(answer: &Answer) -> Plan {
+fn advised_plan(answer: &SizingAnswer) -> Plan {
     Plan::parse(answer.chosen().unwrap().plan.as_ref().unwrap()).unwrap()
 }
 
 #[test]
 fn office_hours_get_a_plan_that_is_judged_on_later_weeks_alone() {
     let history = six_office_weeks();
-    let answer = advise(&history, &Question { current: Some(Pool::fixed(cpus(2), 2)), price: Some(2.0), ..question() });
+    let answer =
+        advise(&history, &SizingQuestion { current: Some(Pool::fixed(cpus(2), 2)), price: Some(2.0), ..question() });
     assert_eq!((answer.advice, &answer.notes), (Advice::Plan, &Vec::new()));
-    let names: Vec<Name> = answer.candidates.iter().map(|candidate| candidate.name).collect();
-    assert_eq!(names, [Name::None, Name::Current, Name::BestFixed, Name::Recommended]);
+    let names: Vec<CandidateKind> = answer.candidates.iter().map(|candidate| candidate.name).collect();
+    assert_eq!(
+        names,
+        [CandidateKind::None, CandidateKind::Current, CandidateKind::BestFixed, CandidateKind::Recommended]
+    );
 
     let (fitted, judged) = (answer.fitted.unwrap(), answer.judged.unwrap());
     assert_eq!((fitted.to, judged.counted_hours), (judged.from, 2.0 * 168.0));
     let later = history.starts().filter(|request| request.start >= judged.from.as_millisecond()).count();
     assert!(answer.candidates.iter().all(|candidate| candidate.starts == later));
 
-    let (advised, fixed) = (answer.chosen().unwrap(), answer.candidate(Name::BestFixed).unwrap());
+    let (advised, fixed) = (answer.chosen().unwrap(), answer.candidate(CandidateKind::BestFixed).unwrap());
     assert!(advised.meets_objective && advised.extra_node_hours < fixed.extra_node_hours / 3.0, "{advised:?}");
     let constant = fixed.node_hours_interval.unwrap();
     assert!(constant.high - constant.low < 1.0, "one node at all hours, whatever part of a day: {constant:?}");
@@ -54,7 +58,7 @@ fn office_hours_get_a_plan_that_is_judged_on_later_weeks_alone() {
 fn the_plan_is_by_the_local_clock_although_the_clocks_changed() {
     let zone = TimeZone::get("America/New_York").unwrap();
     let history = history(office(2, at("2026-02-16T05:00:00Z"), 6, 9, &zone));
-    let answer = advise(&history, &Question { time_zone: zone, ..question() });
+    let answer = advise(&history, &SizingQuestion { time_zone: zone, ..question() });
     assert_eq!(advised_plan(&answer).windows[0].to_string(), "mon-fri 08:45-18:00");
 }
 
@@ -63,7 +67,7 @@ fn no_advised_window_has_an_edge_that_the_clocks_skip() {
     let zone = TimeZone::get("Europe/Luxembourg").unwrap();
     let nightly = |moment| if (3..9).contains(&zone.to_datetime(time::timestamp(moment)).hour()) { 4.0 } else { 0.0 };
     let history = history(poisson(3, (at(MONDAY), 4 * WEEK), 15 * MINUTE, 4.0, nightly));
-    let answer = advise(&history, &Question { time_zone: zone.clone(), ..question() });
+    let answer = advise(&history, &SizingQuestion { time_zone: zone.clone(), ..question() });
     assert!(!advised_plan(&answer).windows.is_empty());
 }
 
@@ -92,8 +96,8 @@ fn even_demand_keeps_a_fixed_pool_and_constant_demand_needs_none() {
 
 #[test]
 fn a_window_of_one_day_is_only_for_a_day_that_stands_out() {
-    let days = |history: &History, objective| {
-        let plan = advised_plan(&advise(history, &Question { objective, ..question() }));
+    let days = |history: &DemandHistory, objective| {
+        let plan = advised_plan(&advise(history, &SizingQuestion { objective, ..question() }));
         plan.windows.iter().map(|window| window.when.to_string()).collect::<Vec<_>>()
     };
     assert_eq!(days(&six_office_weeks(), 0.6), ["mon-fri"]);
@@ -104,7 +108,7 @@ fn a_window_of_one_day_is_only_for_a_day_that_stands_out() {
 }
 
 /// On each of these days from Monday, `count(week)` Spaces start in the five minutes after 14:00.
-fn classes(weeks: Ms, days: &[Ms], count: impl Fn(Ms) -> Ms) -> History {
+fn classes(weeks: Ms, days: &[Ms], count: impl Fn(Ms) -> Ms) -> DemandHistory {
     let mut requests = Vec::new();
     for (week, day) in (0..weeks).flat_map(|week| days.iter().map(move |day| (week, day))) {
         let begins = at(MONDAY) + week * WEEK + day * DAY + 14 * HOUR;
@@ -136,7 +140,7 @@ fn three_classes_at_three_hours_get_three_windows() {
 #[test]
 fn a_team_that_outgrew_its_plan_gets_larger_windows_and_no_nodes_at_night() {
     let answer = advise(&classes(9, &[0, 1, 2, 3, 4], |week| if week < 5 { 8 } else { 10 * week - 42 }), &question());
-    let (advised, fixed) = (answer.chosen().unwrap(), answer.candidate(Name::BestFixed).unwrap());
+    let (advised, fixed) = (answer.chosen().unwrap(), answer.candidate(CandidateKind::BestFixed).unwrap());
     assert!(answer.advice == Advice::Plan && answer.is_second_choice && advised.meets_objective, "{advised:?}");
     assert!(advised.extra_node_hours < fixed.extra_node_hours / 5.0, "{advised:?}");
 }
@@ -170,7 +174,7 @@ fn a_session_that_never_ends_is_pointed_out() {
 fn a_larger_placeholder_is_advised_where_small_ones_sit_on_full_nodes() {
     let mut requests = poisson(5, (at(MONDAY), 4 * WEEK), 6 * HOUR, 1.0, |_| 1.0);
     requests.iter_mut().for_each(|request| request.size = cpus(40));
-    let answer = advise(&history(requests), &Question { may_resize: true, ..question() });
+    let answer = advise(&history(requests), &SizingQuestion { may_resize: true, ..question() });
     assert!(answer.chosen().unwrap().pool.placeholder.millicpus >= 20_000, "{:?}", answer.chosen());
 }
 
@@ -179,7 +183,7 @@ fn ten_days_or_too_few_starts_for_the_objective_are_too_little() {
     let ten_days = history(poisson(6, (at(MONDAY), 10 * DAY), HOUR, 4.0, |_| 4.0));
     let few = history(poisson(6, (at(MONDAY), 6 * WEEK), HOUR, 0.4, |_| 0.4));
     for (history, objective) in [(ten_days, 0.95), (few, 0.99)] {
-        let answer = advise(&history, &Question { objective, ..question() });
+        let answer = advise(&history, &SizingQuestion { objective, ..question() });
         assert!(answer.advice == Advice::TooLittleData && answer.chosen().is_none(), "{answer:?}");
     }
 }
@@ -187,7 +191,8 @@ fn ten_days_or_too_few_starts_for_the_objective_are_too_little() {
 #[test]
 fn bursts_beyond_any_pool_are_named() {
     let burst = |day| (0..30).map(move |nth| session(at(MONDAY) + day * DAY + nth * SECOND, HOUR, cpus(40)));
-    let answer = advise(&history((0..28).flat_map(burst).collect()), &Question { max_placeholders: 10, ..question() });
+    let answer =
+        advise(&history((0..28).flat_map(burst).collect()), &SizingQuestion { max_placeholders: 10, ..question() });
     assert_eq!(answer.advice, Advice::Unreachable);
     assert_eq!(
         (answer.bursts[0].starts, answer.bursts[0].slow_starts, answer.bursts[0].over_ms),
@@ -199,9 +204,9 @@ fn bursts_beyond_any_pool_are_named() {
 fn a_cluster_that_runs_more_nodes_than_the_cap_is_told_to_raise_it() {
     let mut requests = poisson(7, (at(MONDAY), 3 * WEEK), 8 * HOUR, 1.0, |_| 1.0);
     requests.iter_mut().for_each(|request| request.size = cpus(40));
-    let (history, capped) = (history(requests), Question { max_placeholders: 3, objective: 0.8, ..question() });
+    let (history, capped) = (history(requests), SizingQuestion { max_placeholders: 3, objective: 0.8, ..question() });
     assert_eq!(advise(&history, &capped).advice, Advice::Unreachable);
-    let answer = advise(&history, &Question { may_pass_the_cap: true, ..capped });
+    let answer = advise(&history, &SizingQuestion { may_pass_the_cap: true, ..capped });
     assert!(answer.notes.iter().any(|note| note.contains("raise [pool] max_placeholders")), "{answer:?}");
 }
 
@@ -214,7 +219,7 @@ fn time_that_was_not_watched_or_is_excluded_is_not_quiet_time() {
 
     let holidays = Vec::from_iter(Some(at(MONDAY) + WEEK..at(MONDAY) + 6 * WEEK));
     assert_eq!(
-        advise(&six_office_weeks(), &Question { excluded: holidays, ..question() }).advice,
+        advise(&six_office_weeks(), &SizingQuestion { excluded: holidays, ..question() }).advice,
         Advice::TooLittleData
     );
 }
@@ -226,7 +231,10 @@ fn todays_pool_is_held_against_the_paths_that_were_seen() {
         for (nth, request) in history.requests.iter_mut().enumerate() {
             request.path = Some(if nth % cold_every == 1 { Path::Cold } else { Path::Coexist });
         }
-        advise(&history, &Question { current: Some(Pool::fixed(cpus(2), 2)), ..question() }).self_check.unwrap().agrees
+        advise(&history, &SizingQuestion { current: Some(Pool::fixed(cpus(2), 2)), ..question() })
+            .self_check
+            .unwrap()
+            .agrees
     };
     assert_eq!((agrees(1_000), agrees(10)), (true, false));
 }
@@ -239,7 +247,7 @@ fn starts_under_an_earlier_pool_are_not_held_against_todays() {
         request.path = Some(if request.start < resized { Path::Cold } else { Path::Coexist });
     }
     let agrees = |current_since| {
-        let question = Question { current: Some(Pool::fixed(cpus(2), 2)), current_since, ..question() };
+        let question = SizingQuestion { current: Some(Pool::fixed(cpus(2), 2)), current_since, ..question() };
         advise(&history, &question).self_check.unwrap().agrees
     };
     assert_eq!((agrees(None), agrees(Some(time::timestamp(resized)))), (false, true));

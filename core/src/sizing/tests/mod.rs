@@ -10,11 +10,11 @@ use fastrand::Rng;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::history::Request;
-use super::load::Load;
+use super::history::SpaceRequest;
+use super::sessions::SortedSessions;
 use super::simulator::{Replay, replay};
 use super::time::{HOUR, Ms, SECOND};
-use super::{History, Model, Pool, Question, Size};
+use super::{DemandHistory, Dimensions, Model, Pool, SizingQuestion};
 
 /// A Monday.
 const MONDAY: &str = "2026-01-05T00:00:00Z";
@@ -23,17 +23,17 @@ fn at(text: &str) -> Ms {
     text.parse::<Timestamp>().unwrap().as_millisecond()
 }
 
-fn cpus(cpus: i64) -> Size {
-    Size { millicpus: cpus * 1_000, pods: 1, ..Size::default() }
+fn cpus(cpus: i64) -> Dimensions {
+    Dimensions { millicpus: cpus * 1_000, pods: 1, ..Dimensions::default() }
 }
 
 /// Nodes of that many CPUs, and the guide's times.
 fn model(node_cpus: i64) -> Model {
-    Model::new(Size { pods: 110, ..cpus(node_cpus) })
+    Model::new(Dimensions { pods: 110, ..cpus(node_cpus) })
 }
 
-fn question() -> Question {
-    Question {
+fn question() -> SizingQuestion {
+    SizingQuestion {
         objective: 0.95,
         within: 60 * SECOND,
         time_zone: TimeZone::UTC,
@@ -48,8 +48,8 @@ fn question() -> Question {
     }
 }
 
-fn session(start: Ms, lasts: Ms, size: Size) -> Request {
-    Request { start, end: start + lasts, size, ..Request::default() }
+fn session(start: Ms, lasts: Ms, size: Dimensions) -> SpaceRequest {
+    SpaceRequest { start, end: start + lasts, size, ..SpaceRequest::default() }
 }
 
 fn exponential(rng: &mut Rng, mean: Ms) -> Ms {
@@ -57,7 +57,7 @@ fn exponential(rng: &mut Rng, mean: Ms) -> Ms {
 }
 
 /// Poisson starts from `from` for `length`, at `rate(moment)` an hour, which is at most `peak`.
-fn poisson(seed: u64, (from, length): (Ms, Ms), lasts: Ms, peak: f64, rate: impl Fn(Ms) -> f64) -> Vec<Request> {
+fn poisson(seed: u64, (from, length): (Ms, Ms), lasts: Ms, peak: f64, rate: impl Fn(Ms) -> f64) -> Vec<SpaceRequest> {
     let (mut rng, mut now, mut requests) = (Rng::with_seed(seed), from, Vec::new());
     while now < from + length {
         now += exponential(&mut rng, (HOUR as f64 / peak) as Ms);
@@ -68,14 +68,14 @@ fn poisson(seed: u64, (from, length): (Ms, Ms), lasts: Ms, peak: f64, rate: impl
     requests
 }
 
-fn history(requests: Vec<Request>) -> History {
-    let mut history = History::default();
+fn history(requests: Vec<SpaceRequest>) -> DemandHistory {
+    let mut history = DemandHistory::default();
     history.add_table(requests);
     history
 }
 
 /// From the first start to the last end.
-fn play(requests: &[Request], model: &Model, pool: &Pool) -> Replay {
+fn play(requests: &[SpaceRequest], model: &Model, pool: &Pool) -> Replay {
     let history = history(requests.to_vec());
-    replay(&Load::new(&history.requests, history.span().unwrap()), model, pool)
+    replay(&SortedSessions::new(&history.requests, history.span().unwrap()), model, pool)
 }

@@ -5,8 +5,8 @@ use proptest::prelude::*;
 use super::*;
 use crate::objects::Extended;
 use crate::pool::plan::Plan;
+use crate::sizing::dimensions::GIB;
 use crate::sizing::simulator::Placed;
-use crate::sizing::size::GIB;
 use crate::sizing::time::{DAY, MINUTE, WEEK};
 use crate::testing::seeded;
 
@@ -14,12 +14,12 @@ fn slices(count: i64) -> Extended {
     format!("nvidia.com/mig-1g.5gb={count}").parse().unwrap_or_default()
 }
 
-fn node() -> Size {
-    Size { millicpus: 8_000, bytes: 32 * GIB, milligpus: 2_000, extended: slices(3), pods: 6 }
+fn node() -> Dimensions {
+    Dimensions { millicpus: 8_000, bytes: 32 * GIB, milligpus: 2_000, extended: slices(3), pods: 6 }
 }
 
-fn sizes() -> impl Strategy<Value = Size> {
-    (0..=8_000_i64, 0..=32_i64, 0..=2_i64, 0..=2_i64).prop_map(|(millicpus, gib, gpus, mig)| Size {
+fn sizes() -> impl Strategy<Value = Dimensions> {
+    (0..=8_000_i64, 0..=32_i64, 0..=2_i64, 0..=2_i64).prop_map(|(millicpus, gib, gpus, mig)| Dimensions {
         millicpus,
         bytes: gib * GIB,
         milligpus: gpus * 1_000,
@@ -28,10 +28,10 @@ fn sizes() -> impl Strategy<Value = Size> {
     })
 }
 
-fn demand() -> impl Strategy<Value = Vec<Request>> {
+fn demand() -> impl Strategy<Value = Vec<SpaceRequest>> {
     let request = (prop_oneof![0..10 * MINUTE, 0..2 * DAY], 0..3 * HOUR, sizes(), proptest::option::of(0..3_u8));
-    let request =
-        request.prop_map(|(start, lasts, size, zone)| Request { zone, ..session(at(MONDAY) + start, lasts, size) });
+    let request = request
+        .prop_map(|(start, lasts, size, zone)| SpaceRequest { zone, ..session(at(MONDAY) + start, lasts, size) });
     proptest::collection::vec(request, 1..60)
 }
 
@@ -68,9 +68,9 @@ proptest! {
         let replay = play(&requests, &model, &pool);
         let up = || requests.iter().zip(&replay.outcomes).map(|(request, outcome)| (request.start + outcome.wait..request.end, request.size));
         for moment in up().map(|(during, _)| during.start) {
-            let used = up().filter(|(during, _)| during.contains(&moment)).fold(Size::default(), |sum, (_, size)| sum + size);
+            let used = up().filter(|(during, _)| during.contains(&moment)).fold(Dimensions::default(), |sum, (_, size)| sum + size);
             let nodes = replay.nodes.iter().filter(|life| life.contains(&moment));
-            prop_assert!(used.fits_in(nodes.fold(Size::default(), |sum, _| sum + node())));
+            prop_assert!(used.fits_in(nodes.fold(Dimensions::default(), |sum, _| sum + node())));
         }
     }
 
@@ -85,7 +85,7 @@ proptest! {
 
     #[test]
     fn shifting_all_demand_by_a_week_changes_nothing(requests in demand(), (model, pool) in cluster()) {
-        let shift = |request: &Request| Request { start: request.start + WEEK, end: request.end + WEEK, ..*request };
+        let shift = |request: &SpaceRequest| SpaceRequest { start: request.start + WEEK, end: request.end + WEEK, ..*request };
         let later = play(&requests.iter().map(shift).collect::<Vec<_>>(), &model, &pool);
         let mut earlier = play(&requests, &model, &pool);
         earlier.nodes.iter_mut().for_each(|life| *life = life.start + WEEK..life.end.saturating_add(WEEK));

@@ -7,11 +7,11 @@ use crate::sizing::simulator::Placed::{self, Cold, Never, Warm};
 use crate::sizing::time::{DAY, MINUTE};
 
 /// Where each went, and after how many seconds it was up.
-fn outcomes(requests: &[Request], model: &Model, pool: &Pool) -> Vec<(Placed, Ms)> {
+fn outcomes(requests: &[SpaceRequest], model: &Model, pool: &Pool) -> Vec<(Placed, Ms)> {
     play(requests, model, pool).outcomes.iter().map(|outcome| (outcome.placed, outcome.wait / SECOND)).collect()
 }
 
-fn hour_long(starts: &[(Ms, i64)]) -> Vec<Request> {
+fn hour_long(starts: &[(Ms, i64)]) -> Vec<SpaceRequest> {
     starts.iter().map(|&(seconds, size)| session(seconds * SECOND, HOUR, cpus(size))).collect()
 }
 
@@ -74,7 +74,7 @@ fn a_start_that_waited_until_everybody_left_was_not_warm() {
 #[test]
 fn a_resume_needs_a_node_in_its_zone() {
     let zonal = Model { zones: 2, spreads_over_zones: true, ..model(8) };
-    let resume = [Request { zone: Some(1), ..session(0, HOUR, cpus(2)) }];
+    let resume = [SpaceRequest { zone: Some(1), ..session(0, HOUR, cpus(2)) }];
     let placed = |placeholders| outcomes(&resume, &zonal, &Pool::fixed(cpus(2), placeholders))[0].0;
     assert_eq!((placed(1), placed(2)), (Cold, Warm));
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::refusal::{QueueWait, Refusal};
+use super::refusal::{QueueRefusal, QueueWait};
 use super::{CauseContext, PATIENCE};
 use crate::objects::{Event, OWN_QUEUE, PRIORITY_LABEL, QUEUE_LABEL, Workload};
 use crate::startup::{Cause, Code, Ending, Phase};
@@ -25,15 +25,15 @@ pub fn causes(context: &CauseContext) -> Vec<Cause> {
     let waited_long = context.blames(Phase::Queue)
         || context.timeline.totals.get(&Phase::Queue).is_some_and(|total| *total >= PATIENCE);
     let waits = waits(context);
-    let has_known_refusal = waits.iter().any(|wait| wait.refusals() != [Refusal::Other]);
+    let has_known_refusal = waits.iter().any(|wait| wait.refusals() != [QueueRefusal::Other]);
 
     let mut causes = Vec::from_iter(priority_class_missing(context).into_iter().chain(stranger_in_queue(context)));
     for (age, wait) in waits.iter().enumerate() {
         for &refusal in wait.refusals() {
             let counts = match refusal {
-                Refusal::NoTopologyFit => waited_long || is_held_now,
+                QueueRefusal::NoTopologyFit => waited_long || is_held_now,
                 // Kueue says many things in passing. One counts if it is the last word on a long wait.
-                Refusal::Other => age == 0 && waited_long && (is_held_now || !has_known_refusal),
+                QueueRefusal::Other => age == 0 && waited_long && (is_held_now || !has_known_refusal),
                 _ => true,
             };
             let cause = held(context, *wait, refusal).filter(|_| counts);
@@ -45,7 +45,7 @@ pub fn causes(context: &CauseContext) -> Vec<Cause> {
 
 pub fn is_hopeless(context: &CauseContext) -> bool {
     let latest = our_workloads(context).last().and_then(|versions| wait_of(versions.last()?));
-    let is_missing = latest.is_some_and(|wait| wait.refusals() == [Refusal::MissingQueue]);
+    let is_missing = latest.is_some_and(|wait| wait.refusals() == [QueueRefusal::MissingQueue]);
     context.timeline.last.0 == Phase::Queue && is_missing
 }
 
@@ -120,28 +120,28 @@ fn wait_of(workload: &Workload) -> Option<QueueWait<'_>> {
     })
 }
 
-fn held(context: &CauseContext, wait: QueueWait, refusal: Refusal) -> Option<Cause> {
+fn held(context: &CauseContext, wait: QueueWait, refusal: QueueRefusal) -> Option<Cause> {
     let namespace = context.namespace();
     let queue = context.label(QUEUE_LABEL).unwrap_or("the queue");
     let message = format!("Kueue held the pod: {}", wait.quote(refusal));
     let (code, fix) = match refusal {
-        Refusal::MakingRoom => return None,
-        Refusal::MissingQueue => return Some(Cause::missing_queue(message, namespace)),
-        Refusal::Stopped => return Some(Cause::stopped_queue(message, queue)),
-        Refusal::Busy => return Some(Cause::full_queue(message, namespace)),
-        Refusal::NoTopologyFit => (
+        QueueRefusal::MakingRoom => return None,
+        QueueRefusal::MissingQueue => return Some(Cause::missing_queue(message, namespace)),
+        QueueRefusal::Stopped => return Some(Cause::stopped_queue(message, queue)),
+        QueueRefusal::Busy => return Some(Cause::full_queue(message, namespace)),
+        QueueRefusal::NoTopologyFit => (
             Code::NoTopologyFit,
             "With topology-aware scheduling Kueue admits only onto a node that has room now: no placeholder is evicted and no node is launched. Add nodes, shrink the placeholders, or give Spaces a flavor with no `topologyName`.".into(),
         ),
-        Refusal::TooSmall => (
+        QueueRefusal::TooSmall => (
             Code::QueueFull,
             "The Space asks for more than the ClusterQueue can ever give: raise its quota, or ask for less.".into(),
         ),
-        Refusal::NoFlavor => (
+        QueueRefusal::NoFlavor => (
             Code::Unschedulable,
             "Give the ClusterQueue a ResourceFlavor that matches the template's node selector and tolerations.".into(),
         ),
-        Refusal::Other => (
+        QueueRefusal::Other => (
             Code::QueueRefused,
             format!("Read the Workload's conditions and admission checks: `kubectl describe workloads -n {namespace}`."),
         ),

@@ -26,7 +26,7 @@ const OVER_MAXIMUM: &str = "insufficient quota for";
 const QUOTED_IN_FULL: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Refusal {
+pub enum QueueRefusal {
     MissingQueue,
     Stopped,
     /// Others are being evicted for it.
@@ -47,40 +47,40 @@ pub struct QueueWait<'a> {
 
 impl QueueWait<'_> {
     /// The decisive refusal first. There are two when a flavor lacks a node and a flavor lacks free quota.
-    pub fn refusals(self) -> &'static [Refusal] {
+    pub fn refusals(self) -> &'static [QueueRefusal] {
         let lacks_node = self.reason == "TopologyPlacementFailed" || self.says(&NO_NODE);
         if self.is_missing_queue() {
-            &[Refusal::MissingQueue]
+            &[QueueRefusal::MissingQueue]
         } else if self.reason == "Suspended" || self.says(&["is inactive", "is stopped"]) {
-            &[Refusal::Stopped]
+            &[QueueRefusal::Stopped]
         } else if self.reason == "WaitingForPreemptedWorkloads" || self.says(&["Pending the preemption"]) {
-            &[Refusal::MakingRoom]
+            &[QueueRefusal::MakingRoom]
         } else if lacks_node && self.busy_flavor_at().is_some() {
-            &[Refusal::NoTopologyFit, Refusal::Busy]
+            &[QueueRefusal::NoTopologyFit, QueueRefusal::Busy]
         } else if lacks_node {
-            &[Refusal::NoTopologyFit]
+            &[QueueRefusal::NoTopologyFit]
         } else if self.busy_flavor_at().is_some() {
-            &[Refusal::Busy]
+            &[QueueRefusal::Busy]
         } else if self.reason == "ExceedsMaxQuota" || self.says(&[OVER_MAXIMUM, "maximum capacity"]) {
-            &[Refusal::TooSmall]
+            &[QueueRefusal::TooSmall]
         } else if self.reason == "WaitingForQuota" && !self.says(&["another workload"]) {
             // The same reason is given for losing one scheduling cycle to another Workload.
-            &[Refusal::Busy]
+            &[QueueRefusal::Busy]
         } else if self.says(&OTHER_TOPOLOGY) {
-            &[Refusal::NoTopologyFit]
+            &[QueueRefusal::NoTopologyFit]
         } else if self.reason == "NoMatchingFlavor" || self.says(&OTHER_NODES) {
-            &[Refusal::NoFlavor]
+            &[QueueRefusal::NoFlavor]
         } else {
-            &[Refusal::Other]
+            &[QueueRefusal::Other]
         }
     }
 
     /// The message, from the objection that shows `refusal` if many other flavors come before it.
-    pub fn quote(self, refusal: Refusal) -> String {
+    pub fn quote(self, refusal: QueueRefusal) -> String {
         let at = match refusal {
-            Refusal::NoTopologyFit => self.find(&NO_NODE).or(self.find(&OTHER_TOPOLOGY)),
-            Refusal::Busy => self.busy_flavor_at(),
-            Refusal::TooSmall => self.find(&[OVER_MAXIMUM]),
+            QueueRefusal::NoTopologyFit => self.find(&NO_NODE).or(self.find(&OTHER_TOPOLOGY)),
+            QueueRefusal::Busy => self.busy_flavor_at(),
+            QueueRefusal::TooSmall => self.find(&[OVER_MAXIMUM]),
             _ => None,
         };
         let objection = at.filter(|at| *at > QUOTED_IN_FULL).and_then(|at| self.message[..at].rfind(", "));

@@ -9,7 +9,7 @@ use crate::objects::{Condition, Node};
 const MAX_OUTAGES: usize = 50;
 
 #[derive(Clone, Debug)]
-pub struct Outage {
+pub struct NodeOutage {
     pub since: Moment,
     pub until: Option<Moment>,
     /// Its latest words.
@@ -19,7 +19,7 @@ pub struct Outage {
 #[derive(Clone, Debug)]
 pub struct NodeOutages {
     latest: Arc<Node>,
-    pub outages: Vec<Outage>,
+    pub outages: Vec<NodeOutage>,
 }
 
 impl NodeOutages {
@@ -38,7 +38,7 @@ impl NodeOutages {
             (Some(open), Some(condition)) => open.condition = condition.clone(),
             (Some(open), None) => open.until = Some(now),
             (None, Some(condition)) if has_room => {
-                self.outages.push(Outage { since: now, until: None, condition: condition.clone() });
+                self.outages.push(NodeOutage { since: now, until: None, condition: condition.clone() });
             }
             (None, _) => return false,
         }

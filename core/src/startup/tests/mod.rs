@@ -137,7 +137,7 @@ impl Trace {
         self.edit(|line| line["type"] == "SUBMITTED", |line| line["canary"] = json!({"format": 1, "terms": terms}))
     }
 
-    fn replay(&self) -> trace::Replay {
+    fn replay(&self) -> trace::ReplayedTrace {
         let text: String = self.0.iter().map(|line| format!("{line}\n")).collect();
         trace::replay(text.as_bytes(), PlaceholderRule::default(), Duration::from_secs(30)).unwrap()
     }

@@ -1,8 +1,8 @@
 //! Replays the search's best pools on the later weeks, and chooses what to advise.
 
-use super::answer::{Advice, Answer, Candidate, Name, Question};
+use super::answer::{Advice, CandidateKind, CandidatePool, SizingAnswer, SizingQuestion};
 use super::model::Pool;
-use super::search::{Fit, SAFER, counts_up_to};
+use super::search::{FittedPool, SAFER, counts_up_to};
 use super::trial::{Tally, Trial};
 use super::{bursts, time};
 use crate::text;
@@ -10,32 +10,32 @@ use crate::text;
 /// How many other fixed pools are shown beside the best.
 const ALTERNATIVES: usize = 8;
 
-pub struct Judge<'a> {
-    pub question: &'a Question,
+pub struct PoolChooser<'a> {
+    pub question: &'a SizingQuestion,
     pub earlier: &'a Trial<'a>,
     pub later: &'a Trial<'a>,
     /// Best first, by the earlier weeks.
-    pub fits: &'a [Fit],
+    pub fits: &'a [FittedPool],
     /// No pool, in the later weeks.
     pub none: &'a Tally,
 }
 
-impl Judge<'_> {
-    pub fn choose(&self, answer: &mut Answer) {
-        let holds = |candidate: &Candidate| candidate.meets_objective;
-        let best_fixed = self.fixed_ladder().iter().map(|pool| self.judge(Name::BestFixed, pool)).find(holds);
-        let favourites: Vec<Candidate> =
-            self.favourites().map(|fit| self.judge(Name::Recommended, &fit.pool)).collect();
-        let last_resort = |fixed: &Candidate| {
+impl PoolChooser<'_> {
+    pub fn choose(&self, answer: &mut SizingAnswer) {
+        let holds = |candidate: &CandidatePool| candidate.meets_objective;
+        let best_fixed = self.fixed_ladder().iter().map(|pool| self.judge(CandidateKind::BestFixed, pool)).find(holds);
+        let favourites: Vec<CandidatePool> =
+            self.favourites().map(|fit| self.judge(CandidateKind::Recommended, &fit.pool)).collect();
+        let last_resort = |fixed: &CandidatePool| {
             let raised = favourites.first().and_then(|first| raised_to(&first.pool, &fixed.pool));
-            let raised = raised.map(|pool| self.judge(Name::Recommended, &pool));
+            let raised = raised.map(|pool| self.judge(CandidateKind::Recommended, &pool));
             raised
                 .filter(|raised| holds(raised) && raised.node_hours < fixed.node_hours)
                 .unwrap_or_else(|| fixed.clone())
         };
         let holding = favourites.iter().find(|favourite| holds(favourite)).cloned();
         let recommended = holding.or_else(|| best_fixed.as_ref().map(last_resort));
-        let fixed = best_fixed.unwrap_or_else(|| self.judge(Name::BestFixed, &self.strongest()));
+        let fixed = best_fixed.unwrap_or_else(|| self.judge(CandidateKind::BestFixed, &self.strongest()));
         answer.alternatives = self.alternatives(&fixed.pool);
 
         match &recommended {
@@ -43,27 +43,29 @@ impl Judge<'_> {
                 answer.advice = Advice::of(&chosen.pool);
                 answer.is_second_choice = favourites.first().is_some_and(|first| first.pool != chosen.pool);
                 answer.notes.extend(self.doubts(chosen, favourites.first()));
-                answer.notes.extend(self.why_not_todays(chosen, answer.candidate(Name::Current)));
+                answer.notes.extend(self.why_not_todays(chosen, answer.candidate(CandidateKind::Current)));
                 answer.notes.extend(self.question.past_the_cap(&chosen.pool));
             }
             None => self.explain_failure(&fixed.pool, answer),
         }
         answer.candidates.push(fixed);
-        answer.candidates.extend(recommended.map(|chosen| Candidate { name: Name::Recommended, ..chosen }));
+        answer
+            .candidates
+            .extend(recommended.map(|chosen| CandidatePool { name: CandidateKind::Recommended, ..chosen }));
     }
 
-    fn judge(&self, name: Name, pool: &Pool) -> Candidate {
-        Candidate::new(name, pool, &self.later.run(pool), self.none, self.question)
+    fn judge(&self, name: CandidateKind, pool: &Pool) -> CandidatePool {
+        CandidatePool::new(name, pool, &self.later.run(pool), self.none, self.question)
     }
 
     /// Those that met the objective in the earlier weeks.
-    fn met(&self) -> impl Iterator<Item = &Fit> {
+    fn met(&self) -> impl Iterator<Item = &FittedPool> {
         self.fits.iter().filter(|fit| fit.tally.total.meets(self.question.objective))
     }
 
     /// The best pool of the earlier weeks and, should it fail, the next that had clearly fewer slow starts. Trying
     /// more would be fitting on the later weeks.
-    fn favourites(&self) -> impl Iterator<Item = &Fit> {
+    fn favourites(&self) -> impl Iterator<Item = &FittedPool> {
         let first = self.met().next();
         let fewer = first.map_or(0.0, |first| first.tally.total.slow as f64 * SAFER);
         first.into_iter().chain(self.met().skip(1).find(|fit| fit.tally.total.slow as f64 <= fewer))
@@ -92,14 +94,14 @@ impl Judge<'_> {
         strongest.map_or_else(Pool::none, |fit| fit.pool.clone())
     }
 
-    fn alternatives(&self, fixed: &Pool) -> Vec<Candidate> {
+    fn alternatives(&self, fixed: &Pool) -> Vec<CandidatePool> {
         let others: Vec<usize> = counts_up_to(fixed.peak() + 2).filter(|&count| count != fixed.peak()).collect();
         let shown = others.iter().step_by(others.len().div_ceil(ALTERNATIVES).max(1));
-        shown.map(|&count| self.judge(Name::Fixed, &Pool::fixed(fixed.placeholder, count))).collect()
+        shown.map(|&count| self.judge(CandidateKind::Fixed, &Pool::fixed(fixed.placeholder, count))).collect()
     }
 
     /// What the reader must know before trusting the chosen pool's figures.
-    fn doubts(&self, chosen: &Candidate, favourite: Option<&Candidate>) -> Vec<String> {
+    fn doubts(&self, chosen: &CandidatePool, favourite: Option<&CandidatePool>) -> Vec<String> {
         let mut notes = Vec::new();
         if let Some(favourite) = favourite.filter(|favourite| favourite.pool != chosen.pool) {
             notes.push(format!(
@@ -122,7 +124,7 @@ impl Judge<'_> {
     }
 
     /// Today's pool may look the better buy in the later weeks, which have no say.
-    fn why_not_todays(&self, chosen: &Candidate, today: Option<&Candidate>) -> Option<String> {
+    fn why_not_todays(&self, chosen: &CandidatePool, today: Option<&CandidatePool>) -> Option<String> {
         let today = today.filter(|today| today.meets_objective && today.node_hours < chosen.node_hours)?;
         let share = self.earlier.run(&today.pool).total.share()?;
         Some(format!(
@@ -133,7 +135,7 @@ impl Judge<'_> {
     }
 
     /// The reason is the first note.
-    fn explain_failure(&self, strongest: &Pool, answer: &mut Answer) {
+    fn explain_failure(&self, strongest: &Pool, answer: &mut SizingAnswer) {
         let model = self.later.model;
         if model.times.warm_start > self.question.within {
             let warm = text::span(time::duration(model.times.warm_start));

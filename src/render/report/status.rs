@@ -7,7 +7,7 @@ use strum::IntoEnumIterator;
 
 /// In the order of what needs attention first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumIter)]
-pub enum Standing {
+pub enum ShownStatus {
     #[strum(serialize = "MISSED")]
     Missed,
     #[strum(serialize = "no data")]
@@ -22,7 +22,7 @@ pub enum Standing {
     Met,
 }
 
-impl Standing {
+impl ShownStatus {
     pub fn of(slo: &Slo) -> Self {
         match slo.status {
             SloStatus::Missed => Self::Missed,
@@ -59,14 +59,14 @@ impl Standing {
 pub fn worst_first(report: &Report) -> Vec<&Slo> {
     let depth = |slo: &Slo| slo.attainment.map_or(0.0, |attainment| (slo.objective - attainment).max(0.0));
     let mut slos: Vec<_> = report.slos.iter().collect();
-    slos.sort_by(|a, b| Standing::of(a).cmp(&Standing::of(b)).then(depth(b).total_cmp(&depth(a))));
+    slos.sort_by(|a, b| ShownStatus::of(a).cmp(&ShownStatus::of(b)).then(depth(b).total_cmp(&depth(a))));
     slos
 }
 
 pub fn teams_worst_first(report: &Report) -> Vec<&Team> {
     let share = |team: &Team| team.starts.counts.within.attainment().unwrap_or(1.0);
     let mut teams: Vec<_> = report.teams.iter().collect();
-    teams.sort_by(|a, b| Standing::of_team(a).cmp(&Standing::of_team(b)).then(share(a).total_cmp(&share(b))));
+    teams.sort_by(|a, b| ShownStatus::of_team(a).cmp(&ShownStatus::of_team(b)).then(share(a).total_cmp(&share(b))));
     teams
 }
 
@@ -82,7 +82,7 @@ pub fn headline(report: &Report) -> String {
 }
 
 fn of_teams(report: &Report) -> Option<String> {
-    let standings: Vec<_> = report.teams.iter().filter_map(Standing::of_team).collect();
+    let standings: Vec<_> = report.teams.iter().filter_map(ShownStatus::of_team).collect();
     if !standings.is_empty() {
         return Some(format!("Real users, in {}: {}.", text::count(standings.len(), "team"), counted(&standings)));
     }
@@ -96,28 +96,28 @@ fn of_teams(report: &Report) -> Option<String> {
 }
 
 /// As in `1 missed, 2 met`.
-fn counted(standings: &[Standing]) -> String {
-    let part = |standing: Standing| {
+fn counted(standings: &[ShownStatus]) -> String {
+    let part = |standing: ShownStatus| {
         let count = standings.iter().filter(|it| **it == standing).count();
         (count > 0).then(|| format!("{count} {}", standing.after_a_count()))
     };
-    Standing::iter().filter_map(part).collect::<Vec<_>>().join(", ")
+    ShownStatus::iter().filter_map(part).collect::<Vec<_>>().join(", ")
 }
 
 fn of_probes(report: &Report) -> String {
-    let standings: Vec<_> = report.slos.iter().map(Standing::of).collect();
-    if standings.iter().all(|standing| *standing == Standing::NoData) {
+    let standings: Vec<_> = report.slos.iter().map(ShownStatus::of).collect();
+    if standings.iter().all(|standing| *standing == ShownStatus::NoData) {
         let what = if report.users.is_empty() && report.teams.is_empty() { "no data" } else { "no data from probes" };
         return format!("There is {what} for this period.");
     }
     if let [slo] = report.slos.as_slice() {
-        match Standing::of(slo) {
-            Standing::Met | Standing::Missed => return format!("The objective is {}.", slo.status),
-            Standing::TooFew => {
+        match ShownStatus::of(slo) {
+            ShownStatus::Met | ShownStatus::Missed => return format!("The objective is {}.", slo.status),
+            ShownStatus::TooFew => {
                 let probes = text::count(slo.tally.total as usize, "probe");
                 return format!("It is too early to tell, after {probes}.");
             }
-            Standing::NoData | Standing::LowCoverage | Standing::TooFewStarts => {}
+            ShownStatus::NoData | ShownStatus::LowCoverage | ShownStatus::TooFewStarts => {}
         }
     }
     format!("{}: {}.", text::count(standings.len(), "objective"), counted(&standings))

@@ -1,7 +1,7 @@
 //! Guesses good weekly windows without replaying them.
 //!
 //! The replays of the fixed pools say what each size costs and misses in each hour of the week, so a plan's figures
-//! are roughly a sum over its hours. Fitting every hour by itself would fit the noise. A sketch therefore has one or
+//! are roughly a sum over its hours. Fitting every hour by itself would fit the noise. A draft therefore has one or
 //! two windows, which several days share, unless the demand is a timetable of classes.
 
 use std::collections::BTreeSet;
@@ -27,7 +27,7 @@ const CLASS_FACTOR: usize = 4;
 /// A timetable has classes at no more than this many hours of the day.
 const CLASS_HOURS: usize = 6;
 const LONGEST_WINDOW: usize = 22;
-/// How finely the range of slow starts is cut. Each part keeps its cheapest sketch.
+/// How finely the range of slow starts is cut. Each part keeps its cheapest draft.
 const PARTS: usize = 20;
 
 /// Node-hours and slow starts.
@@ -44,13 +44,13 @@ struct Level {
 }
 
 #[derive(Clone)]
-struct Sketch {
+struct WeekDraft {
     /// A place in `levels` for each hour of the week.
     levels: [usize; HOURS_A_WEEK],
     expected: Expected,
 }
 
-impl Sketch {
+impl WeekDraft {
     fn raised(&self, level: usize, days: &[usize], from: usize, to: usize) -> [usize; HOURS_A_WEEK] {
         let mut levels = self.levels;
         for hour in days.iter().flat_map(|&day| (from..to).map(move |hour| of_week(day, hour))) {
@@ -60,7 +60,7 @@ impl Sketch {
     }
 }
 
-pub struct Sketcher {
+pub struct WeekDrafter {
     /// The smallest first.
     levels: Vec<Level>,
     /// The days that a window may have.
@@ -71,7 +71,7 @@ pub struct Sketcher {
     can_fall_at: Vec<bool>,
 }
 
-impl Sketcher {
+impl WeekDrafter {
     pub fn new<'a>(
         none: &'a Tally,
         fixed: impl Iterator<Item = (usize, &'a Tally)>,
@@ -109,15 +109,15 @@ impl Sketcher {
 
     /// Those of one window and those of two that are expected to have at most `allowed` slow starts.
     /// Each list runs from the thriftiest to the most careful.
-    pub fn sketches(&self, allowed: f64) -> [Vec<Week>; 2] {
-        let flat: Vec<Sketch> = (0..self.levels.len()).map(|level| self.flat(level)).collect();
+    pub fn drafts(&self, allowed: f64) -> [Vec<Week>; 2] {
+        let flat: Vec<WeekDraft> = (0..self.levels.len()).map(|level| self.flat(level)).collect();
         let one = self.cheapest_raised(&flat, allowed);
         // A first window that is not enough by itself may be with a second.
         let without_a_pool = flat.first().map_or(0.0, |none| none.expected.slow);
         let firsts = [self.cheapest_raised(&flat, without_a_pool.min(allowed * 4.0)), one.clone()].concat();
         let two = self.cheapest_raised(&firsts, allowed);
-        let week = |sketch: Sketch| Week(sketch.levels.map(|level| self.levels[level].count));
-        [one, two].map(|sketches| sketches.into_iter().map(week).collect())
+        let week = |draft: WeekDraft| Week(draft.levels.map(|level| self.levels[level].count));
+        [one, two].map(|drafts| drafts.into_iter().map(week).collect())
     }
 
     /// Where all but the `allowed` slow starts are in a few crowded hours: just those hours, at the sizes that will do.
@@ -136,15 +136,15 @@ impl Sketcher {
         enough.take(2).map(week).collect()
     }
 
-    fn flat(&self, level: usize) -> Sketch {
+    fn flat(&self, level: usize) -> WeekDraft {
         let sum = |part: fn(&Expected) -> f64| self.levels[level].by_hour.iter().map(part).sum();
         let expected = Expected { hours: sum(|hour| hour.hours), slow: sum(|hour| hour.slow) };
-        Sketch { levels: [level; HOURS_A_WEEK], expected }
+        WeekDraft { levels: [level; HOURS_A_WEEK], expected }
     }
 
     /// Adds every possible window to each of the `bases`, and keeps those that nothing beats in both cost and speed.
-    fn cheapest_raised(&self, bases: &[Sketch], allowed: f64) -> Vec<Sketch> {
-        let mut cheapest: Vec<Option<Sketch>> = vec![None; PARTS + 1];
+    fn cheapest_raised(&self, bases: &[WeekDraft], allowed: f64) -> Vec<WeekDraft> {
+        let mut cheapest: Vec<Option<WeekDraft>> = vec![None; PARTS + 1];
         for base in bases {
             for (level, days) in
                 (1..self.levels.len()).flat_map(|level| self.days.iter().map(move |days| (level, days)))
@@ -158,15 +158,15 @@ impl Sketcher {
                     let part = (expected.slow / allowed * PARTS as f64).ceil() as usize;
                     let Some(kept) = cheapest.get_mut(part) else { return };
                     if change.slow < 0.0 && kept.as_ref().is_none_or(|kept| expected.hours < kept.expected.hours) {
-                        *kept = Some(Sketch { levels: base.raised(level, days, from, to), expected });
+                        *kept = Some(WeekDraft { levels: base.raised(level, days, from, to), expected });
                     }
                 });
             }
         }
-        let mut unbeaten: Vec<Sketch> = Vec::new();
-        for sketch in cheapest.into_iter().flatten() {
-            if unbeaten.last().is_none_or(|faster| sketch.expected.hours < faster.expected.hours) {
-                unbeaten.push(sketch);
+        let mut unbeaten: Vec<WeekDraft> = Vec::new();
+        for draft in cheapest.into_iter().flatten() {
+            if unbeaten.last().is_none_or(|faster| draft.expected.hours < faster.expected.hours) {
+                unbeaten.push(draft);
             }
         }
         unbeaten.reverse();
@@ -180,7 +180,13 @@ impl Sketcher {
     }
 
     /// Hands over each run of hours that begins on these days, with what raising it to `level` would change.
-    fn each_window(&self, base: &Sketch, level: usize, days: &[usize], mut take: impl FnMut(usize, usize, Expected)) {
+    fn each_window(
+        &self,
+        base: &WeekDraft,
+        level: usize,
+        days: &[usize],
+        mut take: impl FnMut(usize, usize, Expected),
+    ) {
         let change_at = |hour: usize| {
             let mut change = Expected::default();
             for hour in days.iter().map(|&day| of_week(day, hour)) {

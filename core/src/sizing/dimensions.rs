@@ -13,7 +13,7 @@ pub const GIB: i64 = 1 << 30;
 const LARGEST: i64 = 1 << 52;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Size {
+pub struct Dimensions {
     pub millicpus: i64,
     pub bytes: i64,
     pub milligpus: i64,
@@ -21,7 +21,7 @@ pub struct Size {
     pub pods: i64,
 }
 
-impl Size {
+impl Dimensions {
     /// The Space of AWS's default template, which is also the placeholder of its guide.
     pub const GUIDE: Self = Self { millicpus: 2_000, bytes: 8 * GIB, milligpus: 0, extended: Extended::NONE, pods: 1 };
 
@@ -138,7 +138,7 @@ impl Size {
     }
 }
 
-impl Add for Size {
+impl Add for Dimensions {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -146,7 +146,7 @@ impl Add for Size {
     }
 }
 
-impl Sub for Size {
+impl Sub for Dimensions {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
@@ -155,7 +155,7 @@ impl Sub for Size {
 }
 
 /// `2 CPUs and 8Gi`.
-impl fmt::Display for Size {
+impl fmt::Display for Dimensions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let counted = |amount: f64, noun| format!("{amount} {noun}{}", if amount == 1.0 { "" } else { "s" });
         let parts = [
@@ -169,7 +169,7 @@ impl fmt::Display for Size {
     }
 }
 
-impl Serialize for Size {
+impl Serialize for Dimensions {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut size = serializer.serialize_struct("Size", 4)?;
         size.serialize_field("cpu", &self.cpus())?;
