@@ -57,6 +57,15 @@ fn init_tolerates_the_taint_of_the_system_nodes() {
 }
 
 #[test]
+fn init_takes_a_system_node_pool_before_that_of_the_spaces() {
+    let lab = Lab::start(lab::Options::default());
+    let spec = json!({"taints": [{"key": "dedicated", "value": "system", "effect": "NoSchedule"}]});
+    let labels = json!({"karpenter.sh/nodepool": "system"});
+    lab.patch("Node", "", SYSTEM_NODE, json!({"metadata": {"labels": labels}, "spec": spec}));
+    assert_eq!(node_under_drafted_values(&lab), SYSTEM_NODE);
+}
+
+#[test]
 fn explain_gives_the_all_clear_only_once_a_probe_has_run() {
     let lab = Lab::shared();
     install(&lab, json!({}));
