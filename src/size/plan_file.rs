@@ -13,7 +13,7 @@ use super::flags::MOST_PLACEHOLDERS;
 use crate::config;
 use crate::store::whole_file;
 
-const HEADING: &str = "Written by `spaces-canary size`";
+const HEADING: &str = "# Written by `spaces-canary size`";
 
 /// Where `--write-plan` sends the plan.
 #[derive(Clone, Debug)]
@@ -99,19 +99,26 @@ pub fn replaced(earlier: &Plan, plan: &Plan) -> Vec<String> {
     settings.chain(windows.map(|window| format!("{} on {window}", window.placeholders))).collect()
 }
 
-/// The comments of the file at `path` that `text` does not have, but for the heading that we gave it.
+/// The text of the file at `path`, without the heading that we gave it.
+fn earlier_text(path: &Path) -> String {
+    let text = config::decode(&std::fs::read(path).unwrap_or_default());
+    text.split_inclusive('\n').filter(|line| !line.starts_with(HEADING)).collect()
+}
+
+/// The comments of the file at `path` that `text` does not have.
 pub fn lost_comments(path: &Path, text: &str) -> Vec<String> {
-    let earlier = config::decode(&std::fs::read(path).unwrap_or_default());
+    let earlier = earlier_text(path);
     // No value of a plan holds a `#`.
     let comments = earlier.lines().filter_map(|line| Some(line.split_once('#')?.1.trim()));
-    let lost = comments.filter(|comment| !comment.starts_with(HEADING) && !text.contains(comment));
+    let lost = comments.filter(|comment| !text.contains(comment));
     lost.map(|comment| format!("the comment `{}`", text::quote(comment))).collect()
 }
 
 /// Never one that `pool` would refuse.
 pub fn text(to: &Destination, plan: &Plan, placeholder: Option<Size>) -> Result<String, SizeError> {
     let size = placeholder.map_or(String::new(), |size| format!(", for placeholders of {size}"));
-    let text = format!("# {HEADING}{size}.\n{}", plan.to_toml());
+    let earlier = to.file().map(|path| earlier_text(path)).unwrap_or_default();
+    let text = format!("{HEADING}{size}.\n{}", plan.to_toml_in_place_of(&earlier));
     Plan::parse(&text).map_err(|mistake| SizeError::BadPlan {
         name: to.name(),
         problem: format!("the new plan would be refused: {}", mistake.problem),

@@ -55,7 +55,8 @@ fn a_tried_plan_of_another_time_zone_moves_no_workshop() {
 #[test]
 fn a_printed_plan_keeps_the_workshops_of_the_configs_whatever_it_is_compared_with() {
     let folder = with_demand();
-    let today = "time_zone = 'UTC'\nplaceholders = 3\n[[window]]\ndate = '2040-01-14'\nplaceholders = 7 # the exam\n";
+    let today = "time_zone = 'UTC'\nplaceholders = 3\n[[window]]\ndate = '2040-01-14'\nplaceholders = 7 # the exam\n\
+        # the night shift\n[[window]]\ndays = 'sat'\nplaceholders = 1\n";
     fs::write(folder.path().join("today.toml"), today).unwrap();
     fs::write(folder.path().join("canary.toml"), "[pool]\nplans = ['today.toml']").unwrap();
     for asked in ["", "--current 2", "--current 2 --burst 30 --over 2m --cpu 8 --at 2040-02-14T10:00"] {
@@ -64,7 +65,10 @@ fn a_printed_plan_keeps_the_workshops_of_the_configs_whatever_it_is_compared_wit
         assert!(plan.contains("2040-01-14") && plan.contains("placeholders = 3") == asked.contains("burst"), "{plan}");
     }
     let saved = size_in(&folder, &format!("--demand demand.csv {MODEL} --write-plan today.toml"));
-    saved.exits(0).says("no longer has the comment `the exam`");
+    saved.exits(0).says("no longer has the comment `the night shift`");
+    size_in(&folder, &format!("--demand demand.csv {MODEL} --try 2 --write-plan today.toml")).exits(0);
+    let plan = fs::read_to_string(folder.path().join("today.toml")).unwrap();
+    assert!(plan.contains("placeholders = 7 # the exam") && plan.matches("Written by").count() == 1, "{plan}");
 }
 
 #[test]

@@ -157,6 +157,8 @@ proptest! {
         plan.pool = Some("warm/placeholders".parse().unwrap());
         let within = Duration::from_secs(seconds);
         plan.promise = Some(Promise { share, within, node_hours_per_week: hours, placeholder });
+        let commented = plan.to_toml().replace('\n', " # beside\n# above\n");
+        prop_assert_eq!(Plan::parse(&plan.to_toml_in_place_of(&commented)), Ok(plan.clone()));
         prop_assert_eq!(Plan::parse(&plan.to_toml()), Ok(plan));
     }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use jiff::civil::Time;
+use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, Value, value};
 
 use super::{Plan, Promise, Requests, When, Window};
 use crate::objects::Quantity;
@@ -10,42 +11,69 @@ use crate::objects::Quantity;
 impl Plan {
     /// A zone without an IANA name is written as an empty one, which `parse` refuses.
     pub fn to_toml(&self) -> String {
-        let mut lines = Vec::from_iter(self.pool.iter().map(|pool| format!("pool = \"{pool}\"")));
-        lines.push(format!("time_zone = \"{}\"", self.time_zone.iana_name().unwrap_or_default()));
-        lines.push(format!("placeholders = {} # outside every window", self.placeholders));
-        lines.extend(self.windows.iter().flat_map(window_lines));
-        lines.extend(self.promise.iter().flat_map(promise_lines));
-        lines.join("\n") + "\n"
+        self.document().to_string()
+    }
+
+    /// With the comments that the text of an `earlier` plan has on the keys and the windows that stay.
+    pub fn to_toml_in_place_of(&self, earlier: &str) -> String {
+        let mut new = self.document();
+        let (Ok(plan), Ok(old)) = (Self::parse(earlier), earlier.parse::<DocumentMut>()) else {
+            return new.to_string();
+        };
+        copy_comments(&old, &mut new);
+        let old_tables = || old.get("window").and_then(Item::as_array_of_tables).into_iter().flatten();
+        let new_tables = new.get_mut("window").and_then(Item::as_array_of_tables_mut);
+        for (window, table) in self.windows.iter().zip(new_tables.into_iter().flat_map(ArrayOfTables::iter_mut)) {
+            if let Some((_, old)) = plan.windows.iter().zip(old_tables()).find(|(old, _)| old.has_the_times_of(window))
+            {
+                copy_comments(old, table);
+            }
+        }
+        new.to_string()
+    }
+
+    fn document(&self) -> DocumentMut {
+        let mut plan = DocumentMut::new();
+        plan.extend(self.pool.iter().map(|pool| ("pool", pool.to_string())));
+        plan["time_zone"] = value(self.time_zone.iana_name().unwrap_or_default());
+        plan["placeholders"] = value(Value::from(self.placeholders as i64).decorated(" ", " # outside every window"));
+        plan["window"] = ArrayOfTables::from_iter(self.windows.iter().map(window_table)).into();
+        plan.extend(self.promise.iter().map(|promise| ("promise", promise_table(promise))));
+        plan
     }
 }
 
-fn window_lines(window: &Window) -> Vec<String> {
-    let key = match window.when {
-        When::Weekly(_) => "days",
-        When::Date(_) => "date",
-    };
-    let mut lines = vec!["\n[[window]]".to_owned(), format!("{key} = \"{}\"", window.when)];
+fn window_table(window: &Window) -> Table {
+    let mut table = Table::new();
+    table[if window.is_dated() { "date" } else { "days" }] = value(window.when.to_string());
     if !window.is_whole_day() {
-        let [from, to] = times(window);
-        lines.extend([format!("from = \"{from}\""), format!("to = \"{to}\"")]);
+        table.extend(["from", "to"].into_iter().zip(times(window)));
     }
-    lines.push(format!("placeholders = {}", window.placeholders));
-    lines
+    table["placeholders"] = value(window.placeholders as i64);
+    table
 }
 
-fn promise_lines(promise: &Promise) -> Vec<String> {
-    let mut lines = vec![
-        "\n[promise]".to_owned(),
-        format!("share = {:?}", promise.share),
-        format!("within = \"{}\"", humantime::format_duration(promise.within)),
-        format!("node_hours_per_week = {:?}", promise.node_hours_per_week),
-    ];
+fn promise_table(promise: &Promise) -> Table {
+    let mut table = Table::new();
+    table["share"] = value(promise.share);
+    table["within"] = value(humantime::format_duration(promise.within).to_string());
+    table["node_hours_per_week"] = value(promise.node_hours_per_week);
     let Requests { cpu, memory, gpus, extended } = promise.placeholder.unwrap_or_default();
-    let named =
-        [("cpu", cpu), ("memory", memory), ("gpu", gpus)].into_iter().filter(|(_, amount)| *amount > Quantity::ZERO);
-    lines.extend(named.map(|(resource, amount)| format!("placeholder_{resource} = \"{amount}\"")));
-    lines.extend((!extended.is_empty()).then(|| format!("placeholder_resources = \"{extended}\"")));
-    lines
+    let amounts = [("placeholder_cpu", cpu), ("placeholder_memory", memory), ("placeholder_gpu", gpus)];
+    let named = amounts.into_iter().filter(|(_, amount)| *amount > Quantity::ZERO);
+    table.extend(named.map(|(key, amount)| (key, amount.to_string())));
+    table.extend((!extended.is_empty()).then(|| ("placeholder_resources", extended.to_string())));
+    table
+}
+
+fn copy_comments(old: &Table, new: &mut Table) {
+    *new.decor_mut() = old.decor().clone();
+    for (mut key, item) in new.iter_mut() {
+        if let (Some((old_key, Item::Value(old))), Item::Value(new)) = (old.get_key_value(&key), item) {
+            *key.leaf_decor_mut() = old_key.leaf_decor().clone();
+            *new.decor_mut() = old.decor().clone();
+        }
+    }
 }
 
 fn times(window: &Window) -> [String; 2] {
