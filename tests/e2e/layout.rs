@@ -68,6 +68,19 @@ fn no_folders_import_each_other() {
 }
 
 #[test]
+fn no_command_imports_anothers_folder() {
+    let commands = ["drill", "explain", "init", "serve", "size", "watch"];
+    let imports = imports(&repository("src"));
+    for command in commands {
+        assert!(
+            !imports[command].iter().any(|other| commands.contains(&other.as_str())),
+            "{command}: {:?}",
+            imports[command]
+        );
+    }
+}
+
+#[test]
 fn a_cycle_by_way_of_a_third_is_found_however_it_is_spelt() {
     let folder = tempfile::tempdir().unwrap();
     let write = |file: &str, source: &str| {

@@ -6,6 +6,8 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
   labels: {{- include "spaces-canary.labels" . | nindent 4 }}
 spec:
+  # A full disk makes the pod unready, which is just when its metrics are needed.
+  publishNotReadyAddresses: true
   selector:
     {{- include "spaces-canary.selector" . | nindent 4 }}
     app.kubernetes.io/component: service
