@@ -1,4 +1,4 @@
-//! `watch`: time real users' Spaces, creating nothing.
+//! `watch`: time real users' Spaces, changing none of them.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::watch::UserWatch;
 
 const OUTBOX_RETRY: Duration = Duration::from_secs(60);
 
-/// Time real users' Spaces as they start, creating nothing
+/// Time real users' Spaces as they start, changing none of them
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -28,6 +28,9 @@ pub struct Args {
     /// Watch every namespace
     #[arg(long, short = 'A')]
     all_namespaces: bool,
+    /// Tell users why they wait, in a Warning on each Space that is late or fails
+    #[arg(long)]
+    events: bool,
     /// Print one JSON result a line
     #[arg(long)]
     json: bool,
@@ -36,7 +39,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
-    let config = config::load(Flags { publish: args.publish, ..connection.into() })?;
+    let mut config = config::load(Flags { publish: args.publish, ..connection.into() })?;
+    config.users.events |= args.events;
     let api = Api::connect(&config.connection).await?;
     for namespace in &args.namespace {
         template::check_namespace(&api, namespace).await?;

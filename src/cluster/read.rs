@@ -2,6 +2,7 @@
 
 use canary_core::objects::{ClusterQueue, Deployment, Kind, LocalQueue, Pod, ResourceFlavor, WORKSPACE_NAME};
 use canary_core::pool::autoscaler::{Autoscaler, Scaler};
+use canary_core::pool::other_controllers;
 use canary_core::pool::pools::WarmPools;
 use canary_core::pool::queues::Queues;
 use canary_core::pool::resize::{Settings, WRITTEN};
@@ -18,11 +19,24 @@ use crate::config::WarmPool;
 /// Where AWS's guide puts the placeholders.
 pub const GUIDE_NAMESPACE: &str = "overprovisioning";
 
+const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
 /// Past this many nodes, one paged list takes fewer requests than a list for each.
 const LISTS_BY_NODE: usize = 3;
 
 /// Looks in every namespace, or else in the named one or the guide's.
+///
+/// Other controllers' pools take a list of pods to find, so that is made only where no Deployment is a pool.
 pub async fn warm_pools(api: &Api, settings: &WarmPool) -> Result<WarmPools, ApiError> {
+    find_pools(api, settings, false).await
+}
+
+/// Also those of other controllers beside a Deployment's.
+pub async fn every_warm_pool(api: &Api, settings: &WarmPool) -> Result<WarmPools, ApiError> {
+    find_pools(api, settings, true).await
+}
+
+async fn find_pools(api: &Api, settings: &WarmPool, is_thorough: bool) -> Result<WarmPools, ApiError> {
     let home = settings.namespace.as_deref().unwrap_or(GUIDE_NAMESPACE);
     // A label means less than a PriorityClass: elsewhere it may mark something else.
     let is_held_to_home = settings.namespace.is_some() && matches!(settings.rule, PlaceholderRule::Labels(_));
@@ -34,6 +48,16 @@ pub async fn warm_pools(api: &Api, settings: &WarmPool) -> Result<WarmPools, Api
     let unsearched = found.as_ref().err().cloned();
     if unsearched.is_some() {
         found = deployments(api, Query::namespace(home), wanted).await?;
+    }
+    if let Ok(found) = &mut found
+        && (is_thorough || !found.iter().any(|deployment| settings.rule.is_made_by(deployment)))
+    {
+        let place = if is_held_to_home || unsearched.is_some() { home } else { "" };
+        let pods = match other_placeholders(api, place, &settings.rule).await? {
+            None if place.is_empty() => other_placeholders(api, home, &settings.rule).await?,
+            pods => pods,
+        };
+        found.extend(other_controllers::pools_of(&pods.unwrap_or_default()));
     }
     let mut pools = WarmPools { unsearched, ..WarmPools::among(found, &settings.rule) };
     let is_home = match &pools.deployments {
@@ -48,6 +72,14 @@ pub async fn warm_pools(api: &Api, settings: &WarmPool) -> Result<WarmPools, Api
     };
     pools.home = is_home.then(|| home.to_owned());
     Ok(pools)
+}
+
+/// The server skips the pods of Deployments and DaemonSets, which are most.
+async fn other_placeholders(api: &Api, namespace: &str, rule: &PlaceholderRule) -> Result<Option<Vec<Pod>>, ApiError> {
+    let query = Query::namespace(namespace).labels("!pod-template-hash,!pod-template-generation");
+    let (query, mut found) = (query.fields(UNFINISHED).in_large_pages(), Vec::new());
+    let listed = api.for_each(&query, |pod| found.extend(Some(pod).filter(|pod| rule.matches(pod)))).await;
+    Ok(listed.optional()?.map(|()| found))
 }
 
 /// Each Space has a Deployment too, and those are left to the server to skip.
@@ -124,7 +156,12 @@ pub async fn loads(api: &Api, nodes: &[&str], rule: &PlaceholderRule) -> Result<
 
 /// Of every node that has a pod.
 pub async fn every_load(api: &Api, rule: &PlaceholderRule) -> Result<Loads, ApiError> {
-    sum_by_node(api, Query::all().fields("status.phase!=Succeeded,status.phase!=Failed").in_large_pages(), rule).await
+    sum_by_node(api, Query::all().fields(UNFINISHED).in_large_pages(), rule).await
+}
+
+/// Of Spaces alone.
+pub async fn spaces_loads(api: &Api, rule: &PlaceholderRule) -> Result<Loads, ApiError> {
+    sum_by_node(api, Query::all().labels(WORKSPACE_NAME).fields(UNFINISHED).in_large_pages(), rule).await
 }
 
 /// Sums each page of pods and drops it, so memory follows the nodes and not the pods.

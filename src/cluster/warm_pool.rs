@@ -28,7 +28,7 @@ pub struct PoolSetup {
 }
 
 pub async fn read(api: &Api, settings: &WarmPool) -> PoolSetup {
-    let pools = read::warm_pools(api, settings).await;
+    let pools = read::every_warm_pool(api, settings).await;
     let pools = pools.unwrap_or_else(|error| WarmPools::among(Err(error.into()), &settings.rule));
     let homes: Vec<String> = pools.namespaces(None).into_iter().map(Into::into).collect();
     let access = pools.autoscalers.iter().map(|autoscaler| async {

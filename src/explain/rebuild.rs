@@ -1,7 +1,8 @@
 //! Rebuilds the latest start of one live Space.
 
 use canary_core::objects::{WorkloadPriorityClass, Workspace};
-use canary_core::startup::{Snapshot, Start, reconstruct};
+use canary_core::startup::{Change, Feed, Observation, Snapshot, Start, reconstruct};
+use canary_core::text;
 
 use super::ExplainError;
 use crate::cluster::sources::{self, parts_of};
@@ -29,7 +30,7 @@ pub async fn rebuild(
     let own = sources::spaces(namespace, by_name, parts_of(namespace, [name]), Begin::Now);
     let all = [own, sources::surroundings(&pool?, Some(&workspace.spec))].concat();
     let observer = Observer::open(api, all, Snapshot::new(warm_pool.rule.clone()), api.server_now()).await?;
-    observer.warn_of_errors();
+    say_what_is_unseen(&observer);
 
     let classes = api.list::<WorkloadPriorityClass>(&Query::all()).await.optional()?;
     let mut before = Snapshot::new(warm_pool.rule.clone());
@@ -40,5 +41,34 @@ pub async fn rebuild(
     if let Some(claim) = &collected.volume_claim {
         collected.volume = follow::volume::of_claim(api, claim).await;
     }
-    Ok((reconstruct(collected, before, observer.now()), observer))
+    let mut start = reconstruct(collected, before, observer.now());
+    let claims = Vec::from_iter(start.unseen_volumes().into_iter().map(String::from));
+    for volume in follow::volume::of_claims(api, namespace, &claims).await {
+        start.observe(&Observation::new(observer.now(), Change::Added(volume.into())));
+    }
+    Ok((start, observer))
+}
+
+/// A user who has only their namespace's rights has done nothing wrong, so all that is refused takes one line.
+fn say_what_is_unseen(observer: &Observer) {
+    let mut unseen = Vec::new();
+    for (feed, error) in observer.errors() {
+        let what = match feed {
+            _ if !error.is_forbidden() => {
+                tracing::warn!("{error}. What only that could prove will be `unknown`");
+                continue;
+            }
+            Feed::Nodes | Feed::NodeClaims | Feed::NodeEvents => "nodes",
+            Feed::Placeholders | Feed::Preemptions => "the warm pool",
+            Feed::Workloads => "Kueue's Workloads",
+            Feed::Events => "events",
+            Feed::Workspaces | Feed::Pods | Feed::VolumeClaims => "the Space's pod",
+        };
+        if !unseen.contains(&what) {
+            unseen.push(what);
+        }
+    }
+    if !unseen.is_empty() {
+        tracing::info!("this account cannot see {}, so an admin may be able to tell more", text::listed(unseen));
+    }
 }

@@ -21,6 +21,7 @@ pub async fn collect(observer: &Observer, namespace: &str, names: &[&str]) -> Re
 
     let parts = parts_of(namespace, names.iter().copied());
     let is_ours = |event: &Event| names.iter().any(|name| is_about_space(event, name));
+    let is_of_nodes = |event: &Event| event.is_from_karpenter() || event.is_warning_on_a_node();
     let (pods, deployments, volume_claims, claims, own_events, preemptions, node_events) = try_join!(
         async { api.list::<Pod>(&parts).await.optional() },
         async { api.list::<Deployment>(&parts).await.optional() },
@@ -28,11 +29,17 @@ pub async fn collect(observer: &Observer, namespace: &str, names: &[&str]) -> Re
         async { api.list::<NodeClaim>(&Query::all()).await.optional() },
         events(api, Query::namespace(namespace), is_ours),
         events(api, Query::all().fields("reason=Preempted"), |_| true),
-        events(api, Query::namespace("default").fields("type=Warning"), Event::is_from_karpenter),
+        events(api, Query::namespace("default").fields("type=Warning"), is_of_nodes),
     )?;
     let workloads = workloads_of(api, namespace, pods.as_deref().unwrap_or_default()).await?;
-    let unreadable =
-        [(Feed::Pods, pods.is_none()), (Feed::Events, own_events.is_none()), (Feed::NodeClaims, claims.is_none())];
+    let unreadable = [
+        (Feed::Pods, pods.is_none()),
+        (Feed::Events, own_events.is_none()),
+        (Feed::NodeClaims, claims.is_none()),
+        (Feed::Workloads, workloads.is_none()),
+        (Feed::Nodes, observer.snapshot.is_blind(Feed::Nodes)),
+        (Feed::Placeholders, observer.snapshot.is_blind(Feed::Placeholders)),
+    ];
 
     let collect_one = |workspace: Workspace| {
         let name = workspace.metadata.name.clone();
@@ -45,7 +52,7 @@ pub async fn collect(observer: &Observer, namespace: &str, names: &[&str]) -> Re
             deployment: deployments.iter().flatten().find(|found| is_part(&found.metadata)).cloned(),
             volume_claim: volume_claims.iter().flatten().find(|found| is_part(&found.metadata)).cloned(),
             volume: None,
-            workloads: workloads.iter().filter(has_our_pod).cloned().collect(),
+            workloads: workloads.iter().flatten().filter(has_our_pod).cloned().collect(),
             pods,
             nodes: observer.snapshot.nodes().cloned().collect(),
             claims: claims.clone().unwrap_or_default(),
@@ -66,13 +73,13 @@ fn is_about_space(event: &Event, name: &str) -> bool {
     about == name || about.contains(&Workspace::deployment_name(name))
 }
 
-async fn workloads_of(api: &Api, namespace: &str, pods: &[Pod]) -> Result<Vec<Workload>, ApiError> {
+async fn workloads_of(api: &Api, namespace: &str, pods: &[Pod]) -> Result<Option<Vec<Workload>>, ApiError> {
     if pods.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Some(Vec::new()));
     }
     let uids: Vec<&str> = pods.iter().map(|pod| pod.metadata.uid.as_str()).collect();
     let query = Query::namespace(namespace).labels(format!("kueue.x-k8s.io/job-uid in ({})", uids.join(",")));
-    Ok(api.list(&query).await.optional()?.unwrap_or_default())
+    api.list(&query).await.optional()
 }
 
 async fn events(api: &Api, query: Query, wanted: impl Fn(&Event) -> bool) -> Result<Option<Vec<Event>>, ApiError> {

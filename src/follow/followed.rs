@@ -10,11 +10,12 @@ pub struct Followed {
     pub tracker: Tracker,
     pub recorder: Recorder,
     pub ended: Option<Timestamp>,
+    pub(super) has_asked_for_volumes: bool,
 }
 
 impl Followed {
     pub fn new(start: Start) -> Self {
-        Self { tracker: Tracker::new(start), recorder: Recorder::default(), ended: None }
+        Self { tracker: Tracker::new(start), recorder: Recorder::default(), ended: None, has_asked_for_volumes: false }
     }
 
     /// Returns whether it was evidence.

@@ -21,8 +21,8 @@ pub struct Follower {
     changed: BTreeSet<usize>,
     /// The reads that check the watches, each for one start.
     reads: JoinSet<(usize, Option<Vec<Object>>)>,
-    /// The reads of resumed Spaces' volumes, which no watch shows.
-    volumes: JoinSet<(usize, Option<PersistentVolume>)>,
+    /// The reads of Spaces' volumes, which no watch shows.
+    volumes: JoinSet<(usize, Vec<PersistentVolume>)>,
     ticked: Instant,
 }
 
@@ -52,7 +52,7 @@ impl Follower {
         let start = &followed.tracker.start;
         if start.terms().resumed {
             let (api, space) = (self.observer.api().clone(), start.request().metadata.clone());
-            self.volumes.spawn(async move { (key, volume::of_space(&api, &space).await) });
+            self.volumes.spawn(async move { (key, Vec::from_iter(volume::of_space(&api, &space).await)) });
         }
         self.starts.insert(key, followed);
         self.changed.insert(key);
@@ -112,8 +112,8 @@ impl Follower {
                 self.changed.insert(key);
             }
         }
-        while let Some(Ok((key, volume))) = self.volumes.try_join_next() {
-            if let Some(volume) = volume {
+        while let Some(Ok((key, volumes))) = self.volumes.try_join_next() {
+            for volume in volumes {
                 self.tell(key, &Observation::new(self.observer.now(), Change::Added(volume.into())));
             }
         }
@@ -125,6 +125,12 @@ impl Follower {
 
     fn step(&mut self, key: usize, update: &mut Update) {
         let Some(followed) = self.starts.get_mut(&key) else { return };
+        let start = &followed.tracker.start;
+        let claims = Vec::from_iter(start.unseen_volumes().into_iter().map(String::from));
+        if !claims.is_empty() && !std::mem::replace(&mut followed.has_asked_for_volumes, true) {
+            let (api, namespace) = (self.observer.api().clone(), start.request().metadata.namespace.clone());
+            self.volumes.spawn(async move { (key, volume::of_claims(&api, &namespace, &claims).await) });
+        }
         let step = followed.advance(self.observer.now());
         match step {
             Step::Done => return update.ended.extend(self.starts.remove_entry(&key)),

@@ -12,7 +12,7 @@ use crate::config::Space;
 
 const WIDTH: usize = 116;
 const CLUSTER: &str = "The cluster's name in results and metrics.";
-const WATCH: &str = "Real users' Spaces are timed too, read-only.";
+const WATCH: &str = "Real users' Spaces are timed too. With `events`, one that is late gets a Warning that says why.";
 
 pub fn config(draft: &Draft) -> String {
     let mut page = DraftText::new(Syntax::Toml);
@@ -21,6 +21,7 @@ pub fn config(draft: &Draft) -> String {
     page.gap().comment(0, CLUSTER).key(0, "cluster", json!(draft.cluster));
     page.gap().table(0, "warm_pool").warm_pool(1, draft);
     page.gap().comment(0, WATCH).table(0, "watch").key(1, "namespaces", json!(draft.teams()));
+    page.key(1, "events", json!(true));
     page.gap().comment(0, "This table, even if empty, publishes to CloudWatch. It needs AWS credentials.");
     page.comment(0, "[cloudwatch]");
     page.gap().schedules(draft);
@@ -51,7 +52,7 @@ pub fn values(draft: &Draft, image_repository: &str) -> String {
         page.gap().table(0, "rbac").key(1, "autoscalerConfigMaps", json!(draft.autoscaler_config_maps));
     }
     page.gap().comment(0, WATCH).table(0, "watch").key(1, "enabled", json!(true));
-    page.key(1, "namespaces", json!(draft.teams()));
+    page.key(1, "namespaces", json!(draft.teams())).key(1, "events", json!(true));
     page.gap().comment(0, "A volume keeps their starts over a restart, for `explain` and `size`.");
     if draft.storage_class.is_none() {
         page.comment(0, "No StorageClass was found for it: name one as storageClass, or do without by enabled: false.");

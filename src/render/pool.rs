@@ -1,7 +1,7 @@
 //! What `pool` shows and does, for people and for scripts.
 
 use canary_core::pool::plan::PoolName;
-use canary_core::pool::resize::{PoolWrite, Record};
+use canary_core::pool::resize::{PoolWrite, Record, describe_rival};
 use canary_core::text::{clean, count, listed};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -23,6 +23,7 @@ pub fn status(status: &Status, zone: &TimeZone) -> String {
     );
     let there = format!("{}, {} ready", count(status.replicas, "placeholder"), status.ready);
     rows.push(("There", there));
+    rows.extend(status.unusable.iter().map(|it| ("Not counted", format!("{} {}", it.node, it.reason))));
     rows.extend(status.nodes.map(|nodes| ("Nodes", format!("{nodes}, with those that users hold"))));
     rows.push(match (&status.refusal, &status.autoscaler_config_map) {
         (Some(refusal), _) => ("Refused", refusal.clone()),
@@ -37,7 +38,8 @@ pub fn status(status: &Status, zone: &TimeZone) -> String {
         )
     });
     rows.push(("First found", found.unwrap_or_else(|| "no plan has been applied".into())));
-    rows.extend(status.warning.clone().map(|warning| ("Warning", warning)));
+    let warnings = status.warning.clone().into_iter().chain(describe_rival(&status.rival_resizes));
+    rows.extend(warnings.map(|warning| ("Warning", warning)));
     let rows: String = rows.iter().map(|(label, value)| format!("\n  {label:<12} {}", clean(value))).collect();
     format!("{}{rows}", status.pool)
 }

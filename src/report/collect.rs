@@ -36,6 +36,8 @@ pub struct Collector<'a> {
     /// A few of the clusters that --cluster left out.
     unwanted: BTreeSet<String>,
     names: JournalNames,
+    /// By cluster and pool: when something else resized it.
+    rival_resizes: BTreeMap<(String, String), BTreeSet<jiff::Timestamp>>,
 }
 
 #[derive(Default)]
@@ -75,6 +77,7 @@ impl<'a> Collector<'a> {
             drills: 0,
             unwanted: BTreeSet::new(),
             names: JournalNames::default(),
+            rival_resizes: BTreeMap::new(),
         }
     }
 
@@ -89,6 +92,9 @@ impl<'a> Collector<'a> {
     pub fn add_reading(&mut self, reading: PoolReading) {
         let (cluster, at) = (reading.cluster.unwrap_or_default(), reading.at.as_second());
         let is_of_use = self.terms.wants(&cluster) && self.terms.period.contains(at);
+        if let Some(at) = reading.rival_resize_at.filter(|at| is_of_use && self.terms.period.contains(at.as_second())) {
+            self.rival_resizes.entry((cluster.clone(), reading.pool.clone())).or_default().insert(at);
+        }
         if let Some(nodes) = reading.nodes.filter(|_| is_of_use) {
             let counts = self.clusters.entry(cluster).or_default().nodes.entry(reading.pool).or_default();
             counts.push(NodeCount { at, spread: 0, nodes: nodes as f64 });
@@ -205,6 +211,14 @@ impl<'a> Collector<'a> {
                 .map(|name| if name.is_empty() { "one with no name".into() } else { text::quote(name) })
                 .collect();
             facts.notes.push(format!("The journal has other clusters: {}.", names.join(", ")));
+        }
+        for ((cluster, pool), times) in self.rival_resizes.iter().filter(|_| self.terms.selection.is_everything()) {
+            let place = if cluster.is_empty() { String::new() } else { format!(" in {}", text::quote(cluster)) };
+            facts.notes.push(format!(
+                "Something else resized {} {}{place}, so the pool was not always what its plan wanted.",
+                text::quote(pool),
+                text::count(times.len(), "time")
+            ));
         }
         facts.notes.extend(self.names.notes(&self.terms.selection));
         if self.drills > 0 {

@@ -26,6 +26,8 @@ pub struct Resize {
     pub pool: PoolName,
     pub placeholders: usize,
     pub writes: Vec<PoolWrite>,
+    /// Set if it undoes what something else did.
+    pub rival: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]

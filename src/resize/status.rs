@@ -1,16 +1,17 @@
 //! A pool beside its plan: for a person, and for the alarm and the report.
 
-use canary_core::objects::{Deployment, NODE_POOL, Node};
+use canary_core::objects::{CSINode, Deployment, EBS_DRIVER, NODE_POOL, Node, Pod};
 use canary_core::pool::plan::{Plan, PoolName, SizeChange, When};
-use canary_core::pool::pools;
-use canary_core::pool::resize::Record;
+use canary_core::pool::resize::{Record, RivalResize};
+use canary_core::pool::room::{Loads, count_volume_slots};
+use canary_core::pool::{pools, warm};
 use canary_core::record::pool::PoolReading;
 use canary_core::sizing::promised;
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{ResizeError, Resizer, record};
-use crate::cluster::{ApiError, Optional, Query};
+use crate::cluster::{ApiError, Optional, Query, read};
 
 const CHANGES_SHOWN: usize = 4;
 
@@ -25,7 +26,11 @@ pub struct Status {
     /// Those that are, or whose year was mistyped.
     pub past: Vec<Dated>,
     pub replicas: usize,
+    /// On nodes that a Space can use.
     pub ready: usize,
+    pub unusable: Vec<UnusableNode>,
+    /// What something else has done to its size of late.
+    pub rival_resizes: Vec<RivalResize>,
     /// `None` if we may not list them.
     pub nodes: Option<usize>,
     pub autoscaler_config_map: Option<String>,
@@ -41,6 +46,20 @@ pub struct Status {
 pub struct Dated {
     pub window: String,
     pub placeholders: usize,
+}
+
+#[derive(Serialize)]
+pub struct UnusableNode {
+    pub node: String,
+    /// It follows the node's name.
+    pub reason: String,
+}
+
+struct PoolNodes {
+    ready: usize,
+    unusable: Vec<UnusableNode>,
+    /// When each node that Karpenter launched for it joined the cluster. `None` if we may not list nodes.
+    joined: Option<Vec<Option<Timestamp>>>,
 }
 
 impl Resizer<'_> {
@@ -60,6 +79,7 @@ impl Resizer<'_> {
             let list = if day >= today { &mut dated } else { &mut past };
             list.push(Dated { window: window.to_string(), placeholders: window.placeholders });
         }
+        let (nodes, record) = (self.nodes(&deployment).await?, record::read(self.api, &pool).await?);
         Ok(Status {
             dated,
             past,
@@ -67,10 +87,12 @@ impl Resizer<'_> {
             planned: plan.wanted_at(at),
             next: next.into_iter().take(CHANGES_SHOWN).collect(),
             replicas: deployment.wanted(),
-            ready: deployment.status.ready_replicas,
-            nodes: self.nodes(&deployment).await.optional()?.as_ref().map(Vec::len),
+            ready: nodes.ready,
+            unusable: nodes.unusable,
+            rival_resizes: record.iter().flat_map(|it| it.rival_resizes_with((&deployment).into(), at)).collect(),
+            nodes: nodes.joined.as_ref().map(Vec::len),
             autoscaler_config_map: settings.map(|settings| settings.name),
-            record: record::read(self.api, &pool).await?,
+            record,
             refusal,
             warning: promised::misfit(plan, &deployment),
             pool,
@@ -85,26 +107,62 @@ impl Resizer<'_> {
             None => None,
         };
         let pool = deployment.as_ref().map(PoolName::of).or_else(|| plan.pool.clone());
-        let at = self.api.server_now();
+        let record = match &pool {
+            Some(pool) => record::read(self.api, pool).await.ok().flatten(),
+            None => None,
+        };
+        let unusable = nodes.as_ref().map_or(&[][..], |nodes| &nodes.unusable);
+        for UnusableNode { node, reason } in unusable {
+            tracing::warn!("no Space can use the warm node {node}, which {reason}");
+        }
+        let (at, joined) = (self.api.server_now(), nodes.as_ref().and_then(|nodes| nodes.joined.as_ref()));
         PoolReading {
             at,
             cluster: self.config.cluster.clone(),
             pool: pool.map_or_else(|| "default".into(), String::from),
             planned: plan.wanted_at(at),
-            ready: deployment.map(|deployment| deployment.status.ready_replicas),
-            nodes: nodes.as_ref().map(Vec::len),
-            newest_node_at: nodes.into_iter().flatten().flatten().max(),
+            ready: nodes.as_ref().map(|nodes| nodes.ready),
+            unusable: unusable.len(),
+            rival_resize_at: record.and_then(|record| Some(record.rival_resizes.last()?.at)),
+            nodes: joined.map(Vec::len),
+            newest_node_at: joined.into_iter().flatten().flatten().copied().max(),
         }
     }
 
-    /// When each of the pool's nodes joined the cluster.
-    async fn nodes(self, pool: &Deployment) -> Result<Vec<Option<Timestamp>>, ApiError> {
-        let mut joined = Vec::new();
+    /// What we may not read counts against no node.
+    async fn nodes(self, pool: &Deployment) -> Result<PoolNodes, ApiError> {
+        let beside = Query::namespace(&pool.metadata.namespace);
+        let mut pods: Vec<Pod> = self.api.list(&beside).await.optional()?.unwrap_or_default();
+        pods.retain(|pod| pools::owns(pool, pod) && warm::held_node(pod).is_some());
+        let (mut joined, mut held) = (Vec::new(), Vec::new());
         let note = |node: Node| {
+            held.extend(pods.iter().any(|pod| pod.node() == Some(&node.metadata.name)).then(|| node.clone()));
             let at = node.metadata.creation_timestamp;
-            joined.extend(pools::is_paid_for(pool, node).then_some(at));
+            joined.extend((node.metadata.label(NODE_POOL).is_some() && pools::is_paid_for(pool, node)).then_some(at));
         };
-        self.api.for_each(&Query::all().labels(NODE_POOL), note).await?;
-        Ok(joined)
+        let listed = self.api.for_each(&Query::all(), note).await.optional()?;
+        let blocked = warm::held_in_vain(&pods, &held, Some(&self.volume_slots(&held).await?));
+        let is_in_vain = |pod: &&Pod| blocked.iter().any(|(node, _)| pod.node() == Some(&node.metadata.name));
+        let in_vain = pods.iter().filter(|pod| pod.is_ready()).filter(is_in_vain).count();
+        let named = blocked.iter().map(|(node, why)| UnusableNode { node: node.metadata.name.clone(), reason: why.to_string() });
+        Ok(PoolNodes {
+            ready: pool.status.ready_replicas.saturating_sub(in_vain),
+            unusable: named.collect(),
+            joined: listed.map(|()| joined),
+        })
+    }
+
+    /// A pool names no template, so its Spaces' volumes are taken to be on EBS.
+    async fn volume_slots(self, nodes: &[Node]) -> Result<Loads, ApiError> {
+        if nodes.is_empty() {
+            return Ok(Loads::new());
+        }
+        let limits: Vec<CSINode> = self.api.list(&Query::all().in_large_pages()).await.optional()?.unwrap_or_default();
+        if limits.is_empty() {
+            return Ok(Loads::new());
+        }
+        let mut loads = read::spaces_loads(self.api, &self.config.warm_pool.rule).await.optional()?.unwrap_or_default();
+        count_volume_slots(&mut loads, nodes, &limits, EBS_DRIVER);
+        Ok(loads)
     }
 }

@@ -39,6 +39,9 @@ impl Resizer<'_> {
         if resize.writes.is_empty() {
             return Ok(resize);
         }
+        if let Some(rival) = &resize.rival {
+            tracing::warn!("{}: {rival}", resize.pool);
+        }
         let safety = &self.config.safety;
         let holder = lease::identity(&format!("resize-{:06x} of {}", fastrand::u32(..1 << 24), resize.pool));
         let request = LeaseRequest { api: self.api, namespace: &safety.lease_namespace, holder, will_disturb: false };

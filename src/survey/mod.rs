@@ -5,9 +5,9 @@ mod probed_space;
 mod spaces;
 mod teams;
 
-use canary_core::objects::{Kind, LocalQueue, Node, NodePool, PersistentVolume, Workspace, labels};
+use canary_core::objects::{Kind, LocalQueue, Node, NodePool, PersistentVolume, StorageClass, Workspace, labels};
 use canary_core::pool::queues::Queues;
-use canary_core::pool::room::Loads;
+use canary_core::pool::room::{Loads, count_volume_slots};
 use canary_core::seen::{Seen, Unread};
 use canary_core::survey::permissions::Places;
 use canary_core::survey::{ProbedSpace, Served, Survey, Template};
@@ -110,8 +110,19 @@ pub async fn read(
         applied_plans: pool.applied_plans,
         install: crate::cluster::install::read(api, None).await,
     };
+    add_volume_slots(api, &mut survey).await;
     try_manifests(api, &mut survey, drafts).await;
     Ok(survey)
+}
+
+/// For the driver of the Spaces' volumes, if they have any.
+async fn add_volume_slots(api: &Api, survey: &mut Survey) {
+    let classes = survey.storage_classes.as_deref().unwrap_or_default();
+    let mut volumes = survey.subjects.iter().filter_map(|subject| subject.space().ok()?.storage.as_ref());
+    let class = volumes.find_map(|volume| StorageClass::chosen(classes, volume.storage_class_name.as_deref()));
+    if let (Some(class), Ok(nodes), Ok(loads)) = (class, &survey.nodes, &mut survey.loads) {
+        count_volume_slots(loads, nodes, &all(api).await.unwrap_or_default(), &class.provisioner);
+    }
 }
 
 /// Comes last, since steering needs the nodes and the NodePools.

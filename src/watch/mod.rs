@@ -1,5 +1,6 @@
-//! Times real users' Spaces and records their demand. It changes none of them.
+//! Times real users' Spaces and records their demand. It changes none of them, and if asked tells those who wait why.
 
+mod events;
 mod notes;
 mod pick_up;
 mod save;
@@ -16,6 +17,7 @@ use canary_core::record::{Handover, ResultLabel, StartResult, Trigger};
 use canary_core::startup::{
     Change, Detected, Feed, Note, Observation, Snapshot, Start, StartDetector, Stop, Terms, Timing,
 };
+use events::SlowStartEvents;
 use jiff::Timestamp;
 use notes::{News, Notes, Unsaved};
 use save::Ended;
@@ -65,13 +67,14 @@ pub struct UserWatch<'a> {
     seen_until: Timestamp,
     sessions: Sessions,
     notes: Rc<Notes>,
+    events: Option<Rc<SlowStartEvents>>,
 }
 
 impl<'a> UserWatch<'a> {
     /// The journal must be open already.
     pub async fn open(api: &Api, config: &'a Config, scope: &'a Scope, trigger: Trigger) -> Result<Self, WatchError> {
         let (notes, remains, bookmark) = Notes::open(&config.state.journal, api.server_now()).await?;
-        let mut all = sources::surroundings(&read::warm_pools(api, &config.warm_pool).await?, None);
+        let mut all = sources::surroundings(&read::every_warm_pool(api, &config.warm_pool).await?, None);
         let namespaces = match scope {
             Scope::AllNamespaces => &[String::new()][..],
             Scope::Namespaces(namespaces) => namespaces,
@@ -115,6 +118,7 @@ impl<'a> UserWatch<'a> {
             inherited: Some(inherited),
             sessions: Sessions::new(BTreeSet::from_iter(namespaces).len(), remains),
             notes: Rc::new(notes),
+            events: config.users.events.then(|| Rc::new(SlowStartEvents::new(api.clone()))),
         })
     }
 
@@ -133,7 +137,7 @@ impl<'a> UserWatch<'a> {
         report: impl Fn(&StartResult),
         failed: impl Fn(),
     ) -> usize {
-        let (notes, unsaved) = (self.notes.clone(), self.unsaved.clone());
+        let (notes, unsaved, events) = (self.notes.clone(), self.unsaved.clone(), self.events.clone());
         let ((ended, to_save), (news, to_note)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let watching = async {
             let saving = save::save_each(to_save, &unsaved, sink, report, &failed);
@@ -143,7 +147,12 @@ impl<'a> UserWatch<'a> {
             drop(news);
             failures + usize::from(lacking.is_err())
         };
-        let (failures, is_noted) = futures::join!(watching, notes.write(to_note, &unsaved, sink, &failed));
+        let telling = async {
+            if let Some(events) = events {
+                stop.run_until_cancelled(events.write_each(&failed)).await;
+            }
+        };
+        let (failures, is_noted, ()) = futures::join!(watching, notes.write(to_note, &unsaved, sink, &failed), telling);
         failures + usize::from(!is_noted)
     }
 
@@ -199,6 +208,12 @@ impl<'a> UserWatch<'a> {
     fn take(&mut self, update: Update, ended: &UnboundedSender<Ended>) {
         if let Some(seen) = &update.seen {
             self.sessions.observe(seen);
+        }
+        if let Some(events) = &self.events {
+            let stepped = update.stepped.iter().filter_map(|(key, _)| Some((key, self.follower.get(*key)?)));
+            for (key, followed) in stepped.chain(update.ended.iter().map(|(key, followed)| (key, followed))) {
+                self.labels.get(key).into_iter().for_each(|label| events.consider(&label.id, followed));
+            }
         }
         for (key, followed) in update.ended {
             self.sessions.describe(&followed.tracker.start, followed.tracker.analysis.path);

@@ -38,5 +38,6 @@ mod support;
 mod templates;
 mod topology;
 mod unchecked_gates;
+mod unusable;
 mod warm_pools;
 mod watch;

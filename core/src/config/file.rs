@@ -163,6 +163,7 @@ pub struct WatchTable {
     pub good_within: Option<Length>,
     pub objective: Option<Share>,
     pub max_teams: Option<u16>,
+    pub events: bool,
 }
 
 impl ConfigFile {

@@ -169,6 +169,8 @@ pub struct UserSettings {
     pub objective: Option<f64>,
     /// How many namespaces get metrics of their own.
     pub max_teams: usize,
+    /// A Space that is late or fails gets an Event that says why.
+    pub events: bool,
 }
 
 #[derive(Clone, Debug)]

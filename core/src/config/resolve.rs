@@ -124,7 +124,7 @@ fn pool(table: &PoolTable, folder: &Path, applier: Applier, read_plan: ReadPlan)
 
 /// A table that only says what users are promised turns no watching on.
 fn scope(watch: &WatchTable) -> Result<Option<Scope>, ConfigError> {
-    let has_terms = watch.good_within.is_some() || watch.objective.is_some() || watch.max_teams.is_some();
+    let has_terms = watch.good_within.is_some() || watch.objective.is_some() || watch.max_teams.is_some() || watch.events;
     match (watch.all_namespaces, watch.namespaces.as_slice()) {
         (true, _) => Ok(Some(Scope::AllNamespaces)),
         (false, []) if has_terms => Ok(None),
@@ -141,6 +141,7 @@ fn users(file: &ConfigFile, selected: &[Probe]) -> UserSettings {
         good_within: first!(None, watch.good_within; primary).unwrap_or_else(|| probes::primary_good_within(file)),
         objective: first!(None, watch.objective),
         max_teams: watch.max_teams.map_or(20, usize::from),
+        events: watch.events,
     }
 }
 

@@ -72,7 +72,7 @@ impl FixCommand {
 
     /// A strategic merge, so that containers are matched by name.
     pub fn patch_deployment(deployment: &Deployment, patch: Value) -> Self {
-        Self::kubectl("patch deployment").on(&deployment.metadata).option("-p", patch)
+        Self::on_pool("patch", deployment).option("-p", patch)
     }
 
     pub fn patch_pods(deployment: &Deployment, template: Value) -> Self {
@@ -80,7 +80,11 @@ impl FixCommand {
     }
 
     pub fn scale(deployment: &Deployment, replicas: usize) -> Self {
-        Self::kubectl("scale deployment").on(&deployment.metadata).option("--replicas", replicas)
+        Self::on_pool("scale", deployment).option("--replicas", replicas)
+    }
+
+    pub fn on_pool(verb: &'static str, pool: &Deployment) -> Self {
+        Self::kubectl(verb).arg(pool.resource()).on(&pool.metadata)
     }
 
     pub fn spelt(mut self, connection: &Connection) -> String {

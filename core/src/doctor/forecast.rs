@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::objects::{Resources, StorageClass};
+use crate::pool::blockage;
 use crate::pool::forecast::Capacity;
 use crate::seen::Seen;
 use crate::survey::node_pool::{Headroom, is_too_small};
@@ -82,8 +83,9 @@ impl Forecast {
             Err(unread) => (Next::Unknown, format!("Kueue may admit fewer: {unread}.")),
         };
         let on_spare = if spare > 0 { format!(", {spare} on spare nodes") } else { String::new() };
+        let closed = not_counted(survey, subject).unwrap_or_default();
         let message = format!(
-            "{} of {} ({}) can start now in {}: {coexist} by coexisting{on_spare} and {preempt} by preempting. {then}",
+            "{} of {} ({}) can start now in {}: {coexist} by coexisting{on_spare} and {preempt} by preempting. {then}{closed}",
             count(admitted.total(), "more Space"),
             subject.template_name().unwrap_or("the default template"),
             need,
@@ -98,6 +100,16 @@ impl Forecast {
             ..blank
         }
     }
+}
+
+/// The warm nodes of its kind that it cannot use.
+fn not_counted(survey: &Survey, subject: &ProbedSpace) -> Option<String> {
+    let (pod, mut blocked) = (subject.pod().ok()?, survey.held_in_vain(survey.placeholders.as_ref().ok()?).ok()?);
+    blocked.retain(|(node, why)| match why {
+        blockage::Blockage::NoVolumeSlot => pod.placement().allows(node) && pod.space.storage.is_some(),
+        _ => pod.placement().selects(node) && !(node.takes_pods() && pod.placement().allows(node)),
+    });
+    (!blocked.is_empty()).then(|| format!(" Not counted: {}.", blockage::described(&blocked)))
 }
 
 fn why_none_starts(survey: &Survey, subject: &ProbedSpace) -> Option<&'static str> {
@@ -116,7 +128,8 @@ fn capacity(survey: &Survey, subject: &ProbedSpace) -> Seen<(Resources, Capacity
     let room = survey.topology_room(survey.nodes.as_ref()?.iter().collect(), survey.loads.as_ref()?);
     let placeholders: Vec<_> = survey.placeholders.as_ref()?.iter().collect();
     let team = survey.queueing(subject)?.team().ok();
-    Ok((pod.requests(), Capacity::of(pod, &room, &placeholders, survey.space_priority(), team.as_ref())))
+    let classes = survey.priority_classes.as_deref().unwrap_or_default();
+    Ok((pod.requests(), Capacity::of(pod, &room, &placeholders, classes, team.as_ref())))
 }
 
 fn after_the_last(survey: &Survey, subject: &ProbedSpace) -> Seen<(Next, String)> {

@@ -10,6 +10,9 @@ pub struct Deployment {
     pub metadata: Meta,
     pub spec: DeploymentSpec,
     pub status: DeploymentStatus,
+    /// Set where this only stands for another controller of placeholders, such as a StatefulSet.
+    #[serde(skip)]
+    pub other_kind: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -29,6 +32,11 @@ pub struct DeploymentStatus {
 }
 
 impl Deployment {
+    /// As kubectl takes it.
+    pub fn resource(&self) -> String {
+        self.other_kind.as_deref().unwrap_or("deployment").to_lowercase()
+    }
+
     pub fn wanted(&self) -> usize {
         self.spec.replicas.unwrap_or(1)
     }

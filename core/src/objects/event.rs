@@ -42,6 +42,13 @@ impl Event {
         self.severity == "Warning"
     }
 
+    /// Every kubelet gives the last two as it starts.
+    pub fn is_warning_on_a_node(&self) -> bool {
+        self.is_warning()
+            && matches!(self.involved_object.kind.as_str(), "Node" | "NodeClaim")
+            && !matches!(self.reason.as_str(), "InvalidDiskCapacity" | "CgroupV1")
+    }
+
     /// Karpenter and the scheduler share the reason `FailedScheduling`.
     pub fn is_from_karpenter(&self) -> bool {
         [&self.reporting_component, &self.source.component].iter().any(|reporter| reporter.contains("karpenter"))

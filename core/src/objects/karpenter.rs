@@ -19,6 +19,10 @@ pub struct ClaimSpec {
     pub requirements: Vec<NodeSelectorRequirement>,
     pub taints: Vec<Taint>,
     pub resources: Requirements,
+    #[serde(skip_serializing)]
+    pub expire_after: Option<String>,
+    #[serde(skip_serializing)]
+    pub termination_grace_period: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

@@ -28,9 +28,23 @@ pub struct Meta {
     #[serde(skip_serializing_if = "Annotations::is_empty")]
     pub annotations: Annotations,
     pub finalizers: Vec<String>,
+    #[serde(skip_serializing)]
+    pub owner_references: Vec<OwnerRef>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct OwnerRef {
+    pub kind: String,
+    pub name: String,
+    controller: bool,
 }
 
 impl Meta {
+    pub fn controller(&self) -> Option<&OwnerRef> {
+        self.owner_references.iter().find(|owner| owner.controller)
+    }
+
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels.get(key).map(String::as_str)
     }

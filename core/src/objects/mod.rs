@@ -61,6 +61,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::ConfigMap;
 
 kinds! {
+    CSINode "storage.k8s.io/v1" "csinodes",
     ClusterQueue "kueue.x-k8s.io/v1beta2" "clusterqueues",
     Cohort "kueue.x-k8s.io/v1beta2" "cohorts",
     ConfigMap "v1" "configmaps",

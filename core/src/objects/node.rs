@@ -48,6 +48,12 @@ impl Node {
         self.status.conditions.holds("Ready")
     }
 
+    /// How many are attached. Each is named `kubernetes.io/csi/DRIVER^ID`.
+    pub fn volumes_of(&self, driver: &str) -> usize {
+        let prefix = format!("kubernetes.io/csi/{driver}^");
+        self.status.volumes_attached.iter().filter(|volume| volume.name.starts_with(&prefix)).count()
+    }
+
     /// Ready, and neither cordoned nor on its way out.
     pub fn takes_pods(&self) -> bool {
         self.is_ready() && !self.spec.unschedulable && !self.metadata.is_deleting()

@@ -25,6 +25,8 @@ pub struct PodSpec {
     pub topology_spread_constraints: Vec<TopologySpreadConstraint>,
     pub priority_class_name: Option<String>,
     pub priority: Option<i64>,
+    pub preemption_policy: Option<String>,
+    pub volumes: Vec<PodVolume>,
     #[serde(skip_serializing)]
     pub service_account_name: Option<String>,
     pub scheduling_gates: Vec<Named>,
@@ -50,11 +52,40 @@ pub struct Container {
     pub image_pull_policy: Option<String>,
     pub restart_policy: Option<String>,
     pub resources: Requirements,
+    pub lifecycle: Option<Lifecycle>,
     // Read for the autoscaler's flags, and never written: a command line can hold a token.
     #[serde(skip_serializing)]
     pub command: Vec<String>,
     #[serde(skip_serializing)]
     pub args: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Lifecycle {
+    post_start: Option<LifecycleHook>,
+}
+
+/// Only that there is one: its command can hold a token.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+struct LifecycleHook {}
+
+impl Container {
+    pub fn has_post_start_hook(&self) -> bool {
+        self.lifecycle.as_ref().is_some_and(|lifecycle| lifecycle.post_start.is_some())
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodVolume {
+    persistent_volume_claim: Option<ClaimedVolume>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimedVolume {
+    claim_name: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -154,13 +185,21 @@ impl Pod {
 
     /// The kubelet failed it before it ran any container. Admission handlers each have a reason of their own.
     pub fn was_refused_by_node(&self) -> bool {
-        let has_run = |status: &ContainerStatus| {
+        // A pod that is evicted from a node, or from one that shuts down, is marked as a target first.
+        let was_removed = self.status.conditions.holds("DisruptionTarget") || self.has_run() || self.was_evicted();
+        self.status.phase == "Failed" && self.status.reason.is_some() && self.node().is_some() && !was_removed
+    }
+
+    /// By its kubelet, which had admitted it.
+    pub fn was_evicted(&self) -> bool {
+        self.status.reason.as_deref() == Some("Evicted") && is_eviction(self.status.message.as_deref().unwrap_or_default())
+    }
+
+    pub fn has_run(&self) -> bool {
+        self.container_statuses().any(|status| {
             let mut exits = status.state.terminated.iter().chain(&status.last_state.terminated);
             status.state.running.is_some() || exits.any(|exit| exit.reason != "ContainerStatusUnknown")
-        };
-        // A pod that is evicted from a node, or from one that shuts down, is marked as a target first.
-        let was_removed = self.status.conditions.holds("DisruptionTarget") || self.container_statuses().any(has_run);
-        self.status.phase == "Failed" && self.status.reason.is_some() && self.node().is_some() && !was_removed
+        })
     }
 
     pub fn container_statuses(&self) -> impl Iterator<Item = &ContainerStatus> {
@@ -168,7 +207,16 @@ impl Pod {
     }
 }
 
+/// The kubelet also gives the reason `Evicted` to a pod that it turns away while it is under pressure.
+pub fn is_eviction(message: &str) -> bool {
+    !message.contains("had condition") && !message.contains("was rejected")
+}
+
 impl PodSpec {
+    pub fn volume_claims(&self) -> impl Iterator<Item = &str> {
+        self.volumes.iter().filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.as_str()))
+    }
+
     pub fn service_account(&self) -> &str {
         self.service_account_name.as_deref().unwrap_or("default")
     }

@@ -61,9 +61,13 @@ pub struct PriorityClass {
 }
 
 impl PriorityClass {
-    /// The priority of a pod that names no class. Of several defaults the lowest wins.
+    /// That of a pod which names none. Of several defaults the lowest wins.
+    pub fn default_of(classes: &[Self]) -> Option<&Self> {
+        classes.iter().filter(|class| class.global_default).min_by_key(|class| class.value)
+    }
+
     pub fn default_value(classes: &[Self]) -> i64 {
-        classes.iter().filter(|class| class.global_default).map(|class| class.value).min().unwrap_or(0)
+        Self::default_of(classes).map_or(0, |class| class.value)
     }
 }
 

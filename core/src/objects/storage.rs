@@ -2,9 +2,12 @@
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::VolumeNodeAffinity;
+use k8s_openapi::api::storage::v1::CSINodeSpec;
 use serde::{Deserialize, Serialize};
 
-use super::Meta;
+use super::{Meta, Node};
+
+pub const EBS_DRIVER: &str = "ebs.csi.aws.com";
 
 /// A released volume is detached and deleted well within this time.
 const RECLAIMED_WITHIN: SignedDuration = SignedDuration::from_mins(5);
@@ -53,6 +56,22 @@ impl StorageClass {
 
     pub fn retains(&self) -> bool {
         self.reclaim_policy.as_deref() == Some("Retain")
+    }
+}
+
+/// It has its node's name.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct CSINode {
+    pub metadata: Meta,
+    spec: CSINodeSpec,
+}
+
+impl CSINode {
+    /// `None` for no limit. `claimed` volumes of the node's pods may not be attached yet.
+    pub fn free_slots(&self, driver: &str, node: &Node, claimed: usize) -> Option<usize> {
+        let limit = self.spec.drivers.iter().find(|it| it.name == driver)?.allocatable.as_ref()?.count?;
+        Some(usize::try_from(limit).ok()?.saturating_sub(node.volumes_of(driver).max(claimed)))
     }
 }
 

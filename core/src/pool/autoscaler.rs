@@ -71,7 +71,7 @@ impl Autoscaler {
 }
 
 fn as_target(deployment: &Deployment) -> String {
-    format!("deployment/{}", deployment.metadata.name)
+    format!("{}/{}", deployment.resource(), deployment.metadata.name)
 }
 
 fn flag<'a>(words: &[&'a str], name: &str) -> Option<&'a str> {

@@ -7,7 +7,7 @@ use super::space_pod::SpacePod;
 use super::team_queue::TeamQueue;
 use super::topology::TopologyRoom;
 use super::warm::held_node;
-use crate::objects::{Node, Pod};
+use crate::objects::{Node, Pod, PriorityClass};
 use crate::startup::Snapshot;
 
 /// The most nodes that are launched for so many `spaces` that find no free room, and for the placeholders they evict.
@@ -31,12 +31,12 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    /// `priority` is the pod's with the scheduler, and `team` its queue if it has one.
+    /// `classes` are the cluster's, and `team` is the pod's queue if it has one.
     pub fn of(
         pod: &SpacePod,
         room: &TopologyRoom,
         placeholders: &[&Pod],
-        priority: i64,
+        classes: &[PriorityClass],
         team: Option<&TeamQueue>,
     ) -> Self {
         let held: BTreeSet<&str> = placeholders.iter().filter_map(|pod| held_node(pod)).collect();
@@ -45,14 +45,17 @@ impl Capacity {
             let (coexist, spare) = (room.spaces(team, is_held), room.spaces(team, |node| !is_held(node)));
             return Self { coexist, spare, preempt: 0 };
         }
-        let standing = placeholders.iter().filter(|pod| pod.spec.priority.is_some_and(|theirs| theirs >= priority));
+        let (priority, may_preempt) = (pod.scheduler_priority(classes), pod.class_that_never_preempts(classes).is_none());
+        let standing = placeholders.iter().filter(|pod| !may_preempt || pod.spec.priority >= Some(priority));
         let unyielding: BTreeSet<&str> = standing.filter_map(|pod| held_node(pod)).collect();
         let (need, idle) = (pod.requests(), Load::default());
         let mut capacity = Self::default();
         let usable =
             Vec::from_iter(room.nodes.iter().copied().filter(|node| node.takes_pods() && pod.placement().allows(node)));
         for node in &usable {
-            let on_node = Room::on(node, room.loads.get(&node.metadata.name).unwrap_or(&idle), &need);
+            let load = room.loads.get(&node.metadata.name).unwrap_or(&idle);
+            let on_node = Room::on(node, load, &need);
+            let on_node = if pod.space.storage.is_some() { on_node.with_volumes(load) } else { on_node };
             if is_held(node) {
                 capacity.coexist += on_node.free;
             } else {

@@ -1,8 +1,10 @@
 //! Pure arithmetic on the cluster: where a Space may go, what room there is, and what it would disturb.
 
 pub mod autoscaler;
+pub mod blockage;
 pub mod forecast;
 pub mod next_node;
+pub mod other_controllers;
 pub mod placement;
 pub mod plan;
 pub mod pools;

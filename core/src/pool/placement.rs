@@ -43,9 +43,13 @@ impl<'a> Placement<'a> {
 
     /// Whether labels and taints let the pod on this node. Says nothing of room or readiness.
     pub fn allows(&self, node: &Node) -> bool {
+        self.tolerates(&node.spec.taints) && self.selects(node)
+    }
+
+    /// By labels alone.
+    pub fn selects(&self, node: &Node) -> bool {
         let meta = &node.metadata;
-        self.tolerates(&node.spec.taints)
-            && self.selected().all(|(key, value)| meta.label(key) == Some(value))
+        self.selected().all(|(key, value)| meta.label(key) == Some(value))
             && self.any_term(|term| {
                 expressions(term).all(|rule| satisfies(rule, meta.label(&rule.key)))
                     && term.match_fields.iter().flatten().all(|rule| satisfies(rule, Some(&meta.name)))
@@ -108,7 +112,7 @@ impl<'a> Placement<'a> {
         })
     }
 
-    fn tolerates(&self, taints: &[Taint]) -> bool {
+    pub(super) fn tolerates(&self, taints: &[Taint]) -> bool {
         let mut binding = taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
         let all = || self.tolerations.iter().chain(self.flavor.into_iter().flat_map(|flavor| &flavor.tolerations));
         binding.all(|taint| all().any(|toleration| tolerates(toleration, taint)))

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::autoscaler::Autoscaler;
+use super::blockage::Blockage;
 use super::placement::Placement;
 use super::space_pod::SpacePod;
 use super::warm::{PlaceholderRule, held_node};
 use crate::objects::{Deployment, Node, Pod, Resources};
 use crate::seen::{Seen, Unread};
 
-/// A pool is one Deployment of placeholders.
+/// A pool is one Deployment of placeholders, or what stands for another controller of them.
 #[derive(Clone, Debug)]
 pub struct WarmPools {
     pub deployments: Seen<Vec<Deployment>>,
@@ -68,6 +69,10 @@ pub fn is_one_a_node(pool: &Deployment) -> bool {
 /// Labels can be shared between Deployments; the name that a ReplicaSet gives its pods cannot.
 pub fn owns(pool: &Deployment, pod: &Pod) -> bool {
     const LONGEST_PREFIX: usize = 58;
+    if let Some(kind) = &pool.other_kind {
+        let is_its = pod.metadata.controller().is_some_and(|it| it.kind == *kind && it.name == pool.metadata.name);
+        return is_its && pod.metadata.namespace == pool.metadata.namespace;
+    }
     let hash = pod.metadata.label("pod-template-hash").unwrap_or_default();
     let prefix: String = format!("{}-{hash}-", pool.metadata.name).chars().take(LONGEST_PREFIX).collect();
     pod.metadata.namespace == pool.metadata.namespace && pod.metadata.name.starts_with(&prefix)
@@ -77,6 +82,12 @@ pub fn owns(pool: &Deployment, pod: &Pod) -> bool {
 pub fn suits(space: Placement, requests: &Resources, node: &Node) -> bool {
     let is_offered = |name: &String| node.status.allocatable.get(name).millis > 0;
     space.allows(node) && requests.clone().asked().0.keys().all(is_offered)
+}
+
+/// What a pod asks for that a plugin must offer, such as a GPU, and of which this node offers too few.
+pub fn missing_devices(requests: &Resources, node: &Node) -> Vec<String> {
+    let devices = requests.0.iter().filter(|(name, _)| name.contains('/') || name.starts_with("hugepages-"));
+    devices.filter(|(name, asked)| node.status.allocatable.get(name) < **asked).map(|(name, _)| name.clone()).collect()
 }
 
 /// Whether the node is of the kind that the pool holds. It costs from its launch until it is gone, so the taints that
@@ -96,7 +107,9 @@ pub fn serves<'a>(
     placeholders: impl IntoIterator<Item = &'a Pod>,
 ) -> bool {
     let held: BTreeSet<&str> = placeholders.into_iter().filter(|pod| owns(pool, pod)).filter_map(held_node).collect();
-    let held: Vec<&Node> = nodes.into_iter().filter(|node| held.contains(node.metadata.name.as_str())).collect();
+    let mut held: Vec<&Node> = nodes.into_iter().filter(|node| held.contains(node.metadata.name.as_str())).collect();
+    // A node that is closed to every Space says nothing of which ones the pool is for.
+    held.retain(|node| Blockage::under(&pool.spec.template.spec, node).is_none());
     if held.is_empty() {
         return space.placement().could_meet(&placement(pool));
     }

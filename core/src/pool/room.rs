@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::warm::PlaceholderRule;
-use crate::objects::{Node, Pod, Resources};
+use crate::objects::{CSINode, Node, Pod, Resources, Workspace};
 
 /// What the pods on one node have reserved.
 #[derive(Clone, Debug, Default)]
@@ -14,12 +14,25 @@ pub struct Load {
     pub daemons: Resources,
     /// How many of the others are Spaces.
     pub spaces: usize,
+    /// How many of those have a volume of their own.
+    volumes: usize,
+    /// How many more volumes the node takes. `None` if it has no limit, or that was not read.
+    pub volume_slots: Option<usize>,
     /// The others by their priority with the scheduler: their sum, and the name of one.
     by_priority: BTreeMap<i64, (Resources, String)>,
 }
 
 /// By node name.
 pub type Loads = BTreeMap<String, Load>;
+
+/// Once every pod has been added. `driver` is that of the Spaces' volumes.
+pub fn count_volume_slots(loads: &mut Loads, nodes: &[Node], limits: &[CSINode], driver: &str) {
+    let limits: BTreeMap<&String, &CSINode> = limits.iter().map(|limit| (&limit.metadata.name, limit)).collect();
+    for (node, limit) in nodes.iter().filter_map(|node| Some((node, limits.get(&node.metadata.name)?))) {
+        let load = loads.entry(node.metadata.name.clone()).or_default();
+        load.volume_slots = limit.free_slots(driver, node, load.volumes);
+    }
+}
 
 impl Load {
     pub fn add(&mut self, pod: &Pod, rule: &PlaceholderRule) {
@@ -36,6 +49,8 @@ impl Load {
             add_to(&mut self.daemons);
         }
         self.spaces += usize::from(pod.workspace().is_some());
+        let own_claim = pod.workspace().map(Workspace::volume_claim_name);
+        self.volumes += usize::from(pod.spec.volume_claims().any(|claim| own_claim.as_deref() == Some(claim)));
         let name = || format!("{}/{}", pod.metadata.namespace, pod.metadata.name);
         let priority = pod.spec.priority.unwrap_or(0);
         add_to(&mut self.by_priority.entry(priority).or_insert_with(|| (Resources::default(), name())).0);
@@ -64,6 +79,13 @@ impl Room {
         let without_placeholders = node.status.allocatable.clone().minus(&load.others);
         let free = without_placeholders.clone().minus(&load.placeholders).holds(need);
         Self { free, by_eviction: without_placeholders.holds(need).saturating_sub(free) }
+    }
+
+    /// For Spaces that each need one of the node's slots for volumes.
+    pub fn with_volumes(self, load: &Load) -> Self {
+        let slots = load.volume_slots.unwrap_or(usize::MAX);
+        let free = self.free.min(slots);
+        Self { free, by_eviction: self.by_eviction.min(slots - free) }
     }
 
     pub fn total(self) -> usize {

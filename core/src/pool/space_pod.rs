@@ -51,6 +51,7 @@ impl SpacePod {
         self.added.init_containers.extend(real.spec.init_containers.iter().filter(is_new).cloned());
         self.added.overhead.clone_from(&real.spec.overhead);
         self.added.priority = real.spec.priority;
+        self.added.priority_class_name.clone_from(&real.spec.priority_class_name);
     }
 
     pub fn set_flavor_choices(&mut self, choices: Vec<Vec<ResourceFlavor>>) {
@@ -159,6 +160,12 @@ impl SpacePod {
     /// Its priority with the scheduler. A Workspace names no PriorityClass, but a webhook may give its pod one.
     pub fn scheduler_priority(&self, classes: &[PriorityClass]) -> i64 {
         PriorityClass::default_value(classes).max(self.added.priority.unwrap_or(i64::MIN))
+    }
+
+    /// Its PriorityClass, if that forbids it to evict a placeholder.
+    pub fn class_that_never_preempts<'a>(&self, classes: &'a [PriorityClass]) -> Option<&'a PriorityClass> {
+        let given = classes.iter().find(|class| self.added.priority_class_name.as_ref() == Some(&class.metadata.name));
+        given.or(PriorityClass::default_of(classes)).filter(|class| class.preemption_policy.as_deref() == Some("Never"))
     }
 
     /// How the pod that really came differs from this description, a clause each.

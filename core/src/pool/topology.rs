@@ -30,7 +30,8 @@ impl TopologyRoom<'_> {
             for pod in self.unbound.iter().filter(|pod| pod.assigned_node() == Some(host)) {
                 load.others = load.others.plus(&pod.spec.requests());
             }
-            Some(Room::on(node, &load, &team.need))
+            let room = Room::on(node, &load, &team.need);
+            Some(if team.pod.space.storage.is_some() { room.with_volumes(&load) } else { room })
         });
         rooms.sum::<Room>().free
     }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::blockage::Blockage;
 use super::placement::Placement;
+use super::room::Loads;
 use crate::objects::{Deployment, Labels, Node, Pod};
 
 pub const DEFAULT_PRIORITY_CLASS: &str = "overprovisioning-placeholder";
@@ -44,6 +46,21 @@ pub struct WarmNode<'a> {
 /// The node that a placeholder holds, unless it is leaving.
 pub fn held_node(placeholder: &Pod) -> Option<&str> {
     placeholder.node().filter(|_| !placeholder.metadata.is_deleting() && !placeholder.is_finished())
+}
+
+/// The nodes that these placeholders hold in vain, each with what keeps Spaces off it.
+pub fn held_in_vain<'a, 'p>(
+    placeholders: impl IntoIterator<Item = &'p Pod>,
+    nodes: &'a [Node],
+    loads: Option<&Loads>,
+) -> Vec<(&'a Node, Blockage)> {
+    let holders: BTreeMap<&str, &Pod> = placeholders.into_iter().filter_map(|pod| Some((held_node(pod)?, pod))).collect();
+    let blocked = nodes.iter().filter_map(|node| {
+        let name = node.metadata.name.as_str();
+        let is_full = loads.and_then(|loads| loads.get(name)?.volume_slots) == Some(0);
+        Some((node, Blockage::under(&holders.get(name)?.spec, node).or(is_full.then_some(Blockage::NoVolumeSlot))?))
+    });
+    blocked.collect()
 }
 
 /// The warm nodes among those that `space` can use. One whose placeholder still pulls images is not warm yet.

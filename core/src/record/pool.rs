@@ -15,8 +15,14 @@ pub struct PoolReading {
     /// `namespace/deployment`.
     pub pool: String,
     pub planned: usize,
-    /// Placeholders. `None` if the pool could not be read.
+    /// Placeholders that are Ready on nodes that a Space can use. `None` if the pool could not be read.
     pub ready: Option<usize>,
+    /// The nodes that its other placeholders hold in vain.
+    #[serde(default)]
+    pub unusable: usize,
+    /// When something else was last seen to have resized it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rival_resize_at: Option<Timestamp>,
     /// All that its placeholders may run on, those of users too.
     pub nodes: Option<usize>,
     /// When the youngest of those nodes joined the cluster.
@@ -26,10 +32,10 @@ pub struct PoolReading {
 impl PoolReading {
     /// Below its plan, and getting no nodes. In a rush a pool is short for long, as users take each node that comes.
     ///
-    /// A pool that could not be read is not known to be there.
+    /// No new node replaces one that is held in vain. A pool that could not be read is not known to be there.
     pub fn is_stuck(&self) -> bool {
         let is_growing = self.newest_node_at.is_some_and(|joined| self.at.duration_since(joined) <= STILL_GROWING);
-        self.ready.unwrap_or(0) < self.planned && !is_growing
+        self.ready.unwrap_or(0) < self.planned && (!is_growing || self.unusable > 0)
     }
 }
 
@@ -54,6 +60,8 @@ mod tests {
                 pool: "warm/placeholders".into(),
                 planned,
                 ready: None,
+                unusable: 0,
+                rival_resize_at: None,
                 nodes: None,
                 newest_node_at: None,
             };

@@ -72,7 +72,8 @@ impl Start {
         let path = last.map_or(Path::Unknown, |pod| self.path_of(pod.history));
         let needed_node =
             path == Path::Cold || (!path.is_warm() && views.iter().any(|pod| pod.provisioning.waiting.is_some()));
-        let limits = self.limits(path, needed_node, ending);
+        let warm_paths = last.filter(|_| path == Path::Unknown && !needed_node).and_then(|pod| self.slowest_warm_path(pod));
+        let limits = self.limits(path, warm_paths, needed_node, ending);
         let warm_nodes = self.warm_nodes(&views);
 
         let is_late = end.at > limits.0.good_within.min(self.terms.promise().unwrap_or(Duration::MAX));
@@ -83,6 +84,7 @@ impl Start {
             end: end.at,
             ending,
             path,
+            found_room: path.is_warm() || warm_paths.is_some(),
             is_late,
             is_late_for_its_path: end.at > limits.0.good_within,
             warm_nodes,
@@ -174,8 +176,23 @@ impl Start {
         })
     }
 
+    /// With no sight of nodes, the pod's own story can still show that it waited for none.
+    fn slowest_warm_path(&self, pod: &PodView) -> Option<Path> {
+        /// No node is launched and Ready within this time.
+        const TOO_SOON_FOR_A_NODE: Duration = Duration::from_secs(10);
+        let history = pod.history;
+        let waited = history.bound.filter(|_| self.before.is_blind(Feed::Nodes))?.at.saturating_sub(history.ungated?.earliest);
+        let was_refused = history.unschedulable.is_some() || !self.events_on(history, &["FailedScheduling"]).is_empty();
+        // Events expire oldest first, and the pod's creation comes before any refusal.
+        let has_every_event = !self.events(&["SuccessfulCreate"]).is_empty();
+        if has_every_event && !was_refused {
+            return Some(Path::Coexist);
+        }
+        (waited < TOO_SOON_FOR_A_NODE).then_some(Path::Preempt)
+    }
+
     /// The strictest and the most lenient limits that could apply.
-    fn limits(&self, path: Path, needed_node: bool, ending: Ending) -> (Limits, Limits) {
+    fn limits(&self, path: Path, at_worst: Option<Path>, needed_node: bool, ending: Ending) -> (Limits, Limits) {
         // A start that may yet keep the promise has not failed.
         let promise = self.terms.promise().unwrap_or_default().min(self.terms.cold_deadline);
         let of = |path| {
@@ -187,7 +204,7 @@ impl Start {
             Some((_, limits)) => (limits, limits),
             None if needed_node => (cold, cold),
             None if path == Path::Unknown && (ending == Ending::Available || self.blind.contains_key(&Feed::Pods)) => {
-                (of(path), cold)
+                (of(path), at_worst.map_or(cold, of))
             }
             None => (of(path), of(path)),
         }

@@ -23,6 +23,7 @@ pub enum Code {
     NoTopologyFit,
     QueueRefused,
     StrangerInQueue,
+    PodsReadyTimeout,
     FlavorMissesPool,
     EvictedUser,
     CapacityUnavailable,
@@ -33,7 +34,14 @@ pub enum Code {
     SpotInterrupted,
     Unschedulable,
     WarmPoolEmpty,
+    WarmPoolMissed,
     NoWarmNodeInZone,
+    VolumesInTwoZones,
+    NoVolumeSlot,
+    MayNotPreempt,
+    NodeTainted,
+    DeviceNotOffered,
+    NodeEvictedPod,
     NodeRefusedPod,
     NodeNotReady,
     VolumeNotBound,
@@ -42,7 +50,9 @@ pub enum Code {
     SandboxFailed,
     ImageNotCached,
     ImagePullFailed,
+    PullQueued,
     InitSlow,
+    PostStartSlow,
     CrashLoop,
     NotReady,
     WarningEvent,
@@ -70,6 +80,8 @@ impl Code {
                 | Self::CloudQuotaExceeded
                 | Self::PoolLimit
                 | Self::SpotInterrupted
+                | Self::PodsReadyTimeout
+                | Self::NodeEvictedPod
                 | Self::NodeRefusedPod
                 | Self::ImageNotCached
                 | Self::ImagePullFailed

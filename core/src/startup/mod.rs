@@ -7,6 +7,7 @@ mod cause;
 mod causes;
 mod evidence;
 mod lag;
+mod notice;
 mod observation;
 mod path;
 mod phase;
@@ -25,6 +26,7 @@ mod watch_check;
 
 pub use analysis::{Analysis, NodeFacts};
 pub use cause::{Cause, Code};
+pub use notice::{Notice, SLOW_START};
 pub use observation::{Change, Feed, Note, Observation, Stop};
 pub use path::{Path, Steering};
 pub use phase::Phase;

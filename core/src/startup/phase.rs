@@ -92,7 +92,7 @@ impl Start {
             let end = pulled.into_iter().chain(later).map(|(at, _)| at.at).fold(ran, Duration::min);
             let seen_start = first("Pulling").map(|(at, _)| *at);
             let on_time = seen_start.filter(|start| start.earliest == start.at && start.at < end).map(|start| start.at);
-            let reported = pulled.and_then(|(_, event)| pull_time(&event.message)).map(|took| end.saturating_sub(took));
+            let reported = pulled.and_then(|(_, event)| pull_times(&event.message)).map(|(_, took)| end.saturating_sub(took));
             let start = on_time.or(reported).or(seen_start.map(|start| start.at))?;
             Some(Pull { during: start..end, pulled: pulled.map(|(_, event)| *event), field_path })
         };
@@ -196,13 +196,21 @@ impl Start {
     }
 }
 
-/// The time in `Successfully pulled image "…" in 6s (1m2.5s including waiting)`.
-fn pull_time(message: &str) -> Option<Duration> {
+impl Pull<'_> {
+    /// How long it stood in line behind other pulls, by the kubelet's report.
+    pub fn queued_for(&self) -> Duration {
+        self.pulled.and_then(|event| pull_times(&event.message)).map_or(Duration::ZERO, |(own, all)| all.saturating_sub(own))
+    }
+}
+
+/// Both times in `Successfully pulled image "…" in 6s (1m2.5s including waiting)`. An old kubelet gives only one.
+fn pull_times(message: &str) -> Option<(Duration, Duration)> {
     let (_, times) = message.rsplit_once("\" in ")?;
+    let first_of = |words: &str| {
+        let took = humantime::parse_duration(words.split(' ').next()?.trim_end_matches('.')).ok()?;
+        Some(Duration::from_millis(u64::try_from(took.as_millis()).ok()?))
+    };
     let with_waiting = times.split_once('(').filter(|_| times.contains("including waiting"));
-    let took = humantime::parse_duration(
-        with_waiting.map_or(times, |(_, rest)| rest).split(' ').next()?.trim_end_matches('.'),
-    )
-    .ok()?;
-    Some(Duration::from_millis(u64::try_from(took.as_millis()).ok()?))
+    let all = first_of(with_waiting.map_or(times, |(_, rest)| rest))?;
+    Some((first_of(times).unwrap_or(all), all))
 }

@@ -90,6 +90,11 @@ pub fn reconstruct(collected: Collected, mut before: Snapshot, now: Timestamp) -
     }
 
     let is_recent = |at: &Timestamp| (requested..=end.saturating_add(SAME_RECONCILE).unwrap_or(end)).contains(at);
+    // For an account that may not read Workloads, Kueue's event on the pod tells when it left the queue.
+    let admissions = collected.events.iter().filter(|event| {
+        collected.unreadable.contains(&Feed::Workloads) && event.message.starts_with("Admitted by clusterQueue")
+    });
+    let admissions = Vec::from_iter(admissions.map(|event| (event.involved_object.clone(), event.happened())));
     let vanished = vanished_pods(&collected.workspace, &collected.pods, &collected.events, requested..=end);
 
     for event in collected.events {
@@ -118,7 +123,9 @@ pub fn reconstruct(collected: Collected, mut before: Snapshot, now: Timestamp) -
     });
     for (earlier_tries, pod) in tries.into_iter().enumerate() {
         let workload = collected.workloads.iter().find(|workload| workload.pod_uid() == Some(&pod.metadata.uid));
-        let mut history = pod_history(pod, workload, requested, end, available.is_some());
+        let reported = || admissions.iter().find(|(about, _)| about.names(&pod.metadata))?.1;
+        let admitted = workload.and_then(|workload| workload.status.conditions.holds_since("Admitted")).or_else(reported);
+        let mut history = pod_history(pod, admitted, requested, end, available.is_some());
         // Time in which an unknown pod may have run is not the operator's.
         if let Some(first) = history.first_mut().filter(|_| vanished.is_empty() && earlier_tries == 0) {
             first.unseen_since = earlier_pod_since;
@@ -136,12 +143,17 @@ pub fn reconstruct(collected: Collected, mut before: Snapshot, now: Timestamp) -
     start
 }
 
-/// The latest pod, after those that nodes rejected just before it. A rejected pod stays, so they are all still there.
+/// The latest pod, after those that nodes rejected or evicted just before it. Such a pod stays, so they are all still there.
 fn tries<'a>(pods: &'a [Pod], latest: Option<&'a Pod>) -> Vec<&'a Pod> {
     let mut earlier: Vec<&Pod> =
         pods.iter().filter(|pod| latest.is_some_and(|latest| latest.metadata.uid != pod.metadata.uid)).collect();
     earlier.sort_by_key(|pod| pod.metadata.creation_timestamp);
-    let first_rejected = earlier.iter().rposition(|pod| !pod.was_refused_by_node()).map_or(0, |ran| ran + 1);
+    let is_recent = |pod: &Pod| {
+        let times = latest.and_then(|latest| latest.metadata.creation_timestamp).zip(pod.metadata.creation_timestamp);
+        times.is_some_and(|(latest, its)| latest.duration_since(its) <= PROGRESS_DEADLINE * 2)
+    };
+    let was_a_try = |pod: &Pod| pod.was_refused_by_node() || (pod.was_evicted() && !pod.has_run() && is_recent(pod));
+    let first_rejected = earlier.iter().rposition(|pod| !was_a_try(pod)).map_or(0, |ran| ran + 1);
     earlier.into_iter().skip(first_rejected).chain(latest).collect()
 }
 
@@ -267,7 +279,7 @@ fn vanished_pods(
 /// The pod as it must have looked at each of its stamps.
 fn pod_history(
     pod: &Pod,
-    workload: Option<&Workload>,
+    admitted: Option<Timestamp>,
     requested: Timestamp,
     end: Timestamp,
     is_over: bool,
@@ -282,7 +294,7 @@ fn pod_history(
     let mut stage = Pod { status: Default::default(), ..pod.clone() };
     stage.spec.node_name = None;
     let mut last = created;
-    if let Some(admitted) = workload.and_then(|workload| workload.status.conditions.holds_since("Admitted")) {
+    if let Some(admitted) = admitted {
         stage.spec.scheduling_gates = vec![crate::objects::Named { name: "kueue.x-k8s.io/admission".into() }];
         lines.push(line(created, None, &stage));
         stage.spec.scheduling_gates.clear();
@@ -315,6 +327,7 @@ fn pod_history(
         last = ran.clamp(last, end);
         lines.push(line(last, None, &stage));
     }
-    lines.push(line(ready.map_or(last, |ready| ready.clamp(last, end)), None, pod));
+    let changed = ready.or(pod.status.conditions.holds_since("DisruptionTarget"));
+    lines.push(line(changed.map_or(last, |changed| changed.clamp(last, end)), None, pod));
     lines
 }

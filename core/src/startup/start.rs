@@ -1,13 +1,14 @@
 //! One start: gathers the evidence that concerns it and ignores the rest.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::evidence::{ClaimHistory, Moment, NodeHistory, NodeOutages, PodHistory, WorkspaceHistory};
-use super::{Change, Feed, Note, Observation, Origin, Snapshot, Stop, Terms};
+use super::evidence::{ClaimHistory, Moment, NodeHistory, NodeOutages, NodeStates, PodHistory, WorkspaceHistory};
+use super::{Change, Feed, Note, Observation, Origin, SLOW_START, Snapshot, Stop, Terms};
 use crate::objects::{
     Event, Meta, Node, OWN_QUEUE, Object, PersistentVolume, PersistentVolumeClaim, Pod, QUEUE_LABEL, WORKSPACE_NAME,
     Workload, Workspace,
@@ -38,12 +39,14 @@ pub struct Start {
     pub(super) volume_claim: Option<Arc<PersistentVolumeClaim>>,
     /// When that claim was first seen Bound.
     pub(super) volume_bound: Option<Moment>,
-    volume: Option<Arc<PersistentVolume>>,
+    /// Volumes of its namespace, by the names of their claims.
+    pub(super) volumes: BTreeMap<String, Arc<PersistentVolume>>,
     /// The Deployment's words on a pod that could not be created. They outlast the events.
     pub(super) replica_failure: Option<String>,
     pub(super) claims: BTreeMap<String, ClaimHistory>,
     pub(super) nodes: BTreeMap<String, NodeHistory>,
     pub(super) node_outages: BTreeMap<String, NodeOutages>,
+    pub(super) node_states: BTreeMap<String, NodeStates>,
     /// Other pods that the scheduler marked for preemption.
     pub(super) victims: BTreeMap<String, Arc<Pod>>,
     events: BTreeMap<String, (Moment, Arc<Event>)>,
@@ -77,11 +80,12 @@ impl Start {
             workloads: BTreeMap::new(),
             volume_claim: None,
             volume_bound: None,
-            volume: None,
+            volumes: BTreeMap::new(),
             replica_failure: None,
             claims: BTreeMap::new(),
             nodes: BTreeMap::new(),
             node_outages: BTreeMap::new(),
+            node_states: BTreeMap::new(),
             victims: BTreeMap::new(),
             events: BTreeMap::new(),
         }
@@ -231,7 +235,7 @@ impl Start {
         }
     }
 
-    /// Of a node that was Ready at the request, only an outage is evidence.
+    /// Of a node that was Ready at the request, only an outage or a change in what it takes is evidence.
     fn take_node(&mut self, node: &Arc<Node>, deleted: bool, now: Moment) -> bool {
         let name = &node.metadata.name;
         let is_stale = self.before.node(name).is_some_and(|known| node.metadata.is_older_than(&known.metadata));
@@ -242,22 +246,44 @@ impl Start {
         let is_new = !deleted
             && !self.was_ready(name)
             && keep(&mut self.nodes, name, || NodeHistory::new(node), |history| history.observe(node, now));
-        is_new || is_about_an_outage
+        let state = if deleted { Arc::new(Node { status: Default::default(), ..(**node).clone() }) } else { node.clone() };
+        let known = self.node_states.get(name).and_then(|states| states.at(Duration::MAX)).or(self.before.node(name));
+        let has_changed = NodeStates::is_news(known, &state)
+            && keep(&mut self.node_states, name, NodeStates::default, |states| states.push(now.at, state));
+        is_new || is_about_an_outage || has_changed
+    }
+
+    /// Each state of a node since the request, with the time in which it held.
+    pub(super) fn node_spans(&self, name: &str) -> Vec<(Range<Duration>, &Node)> {
+        NodeStates::spans(self.node_states.get(name), self.before.node(name))
     }
 
     fn take_volume(&mut self, volume: &Arc<PersistentVolume>) -> bool {
-        let is_ours = volume.serves(&self.request.metadata.namespace, &Workspace::volume_claim_name(self.name()));
-        if is_ours {
-            self.volume = Some(volume.clone());
-        }
-        is_ours
+        let claim = volume.claim().filter(|(_, claim)| volume.serves(&self.request.metadata.namespace, claim));
+        claim.is_some_and(|(_, claim)| keep(&mut self.volumes, &claim, || volume.clone(), |it| *it = volume.clone()))
+    }
+
+    /// The claims whose volumes would show why the scheduler finds the pod no node, and that we have not seen.
+    pub fn unseen_volumes(&self) -> Vec<&str> {
+        let stranded = self.pods.values().filter(|pod| pod.volume_conflict && pod.gone.is_none());
+        let several = stranded.map(|pod| &pod.latest.spec).filter(|spec| spec.volume_claims().count() > 1);
+        several.flat_map(|spec| spec.volume_claims()).filter(|claim| !self.volumes.contains_key(*claim)).collect()
     }
 
     /// By name, since an event can arrive before the pod that it is about. UIDs decide later.
     fn may_be_about(&self, event: &Event) -> bool {
         let about = &event.involved_object;
+        // Troubled nodes say much, and must leave room for the pod's own events.
+        let is_of_our_node = || {
+            self.events.len() < MAX_KEPT / 2
+                && (self.nodes.contains_key(&about.name)
+                    || self.claims.contains_key(&about.name)
+                    || self.pods.values().any(|pod| pod.node() == Some(&about.name)))
+        };
         SHARED_REASONS.contains(&event.reason.as_str())
+            || (event.is_warning_on_a_node() && is_of_our_node())
             || (about.namespace == self.request.metadata.namespace
+                && event.reason != SLOW_START
                 && (self.derives(&about.name) || about.name == self.name() || self.pods.contains_key(&about.uid)))
     }
 
@@ -348,7 +374,7 @@ impl Start {
     /// The zone that a volume made for an earlier start ties it to. If we could not read that volume, it is where
     /// the pod landed.
     pub fn volume_zone(&self) -> Option<String> {
-        if let Some(volume) = &self.volume {
+        if let Some(volume) = self.volumes.get(&Workspace::volume_claim_name(self.name())) {
             return <[String; 1]>::try_from(volume.zones()).ok().map(|[zone]| text::clean(&zone));
         }
         let has_volume = self.terms.resumed && self.request.spec.storage.is_some();

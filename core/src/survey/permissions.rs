@@ -8,9 +8,9 @@ mod tests;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::ConfigMap;
 
-use crate::config::Config;
+use crate::config::{Config, Scope};
 use crate::objects::{
-    ClusterQueue, Cohort, Deployment, Event, Kind, LimitRange, LocalQueue, Namespace, Node, NodeClaim, NodePool,
+    CSINode, ClusterQueue, Cohort, Deployment, Event, Kind, LimitRange, LocalQueue, Namespace, Node, NodeClaim, NodePool,
     OWN_QUEUE, PersistentVolume, PersistentVolumeClaim, Pod, PriorityClass, ResourceFlavor, StorageClass, Topology,
     Workload, WorkloadPriorityClass, Workspace, WorkspaceAccessStrategy, WorkspaceTemplate,
 };
@@ -91,6 +91,12 @@ pub fn used(config: &Config, places: &Places) -> Vec<Permission> {
                 .named(name),
         );
     }
+    let tell = optional::<Event>(&["create", "patch"], "users are not told why they wait");
+    match config.watch.as_ref().filter(|_| config.users.events) {
+        Some(Scope::AllNamespaces) => all.push(tell),
+        Some(Scope::Namespaces(watched)) => all.extend(watched.iter().map(|namespace| tell.clone().within(namespace))),
+        None => {}
+    }
     all.extend(cluster_wide());
     // The Lease is created by an update, so RBAC checks even that by name.
     let lease =
@@ -104,8 +110,9 @@ pub fn used(config: &Config, places: &Places) -> Vec<Permission> {
     all
 }
 
-fn cluster_wide() -> [Permission; 17] {
+fn cluster_wide() -> [Permission; 18] {
     [
+        optional::<CSINode>(LIST, "a node that has no slot for another volume counts as warm"),
         optional::<Node>(FOLLOW, SKIPPED),
         optional::<NodeClaim>(FOLLOW, "launches are not counted and their failures have no cause"),
         optional::<NodePool>(&["get", "list"], "a cold probe cannot be steered"),

@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use super::{ProbedSpace, Survey};
 use crate::objects::{Deployment, Node, Pod, PriorityClass};
 use crate::pool::autoscaler::Scaler;
+use crate::pool::blockage::Blockage;
 use crate::pool::placement::Placement;
 use crate::pool::plan::{Plan, PoolName};
 use crate::pool::pools::{self, owns};
 use crate::pool::resize;
 use crate::pool::space_pod::SpacePod;
-use crate::pool::warm::held_node;
+use crate::pool::warm::{held_in_vain, held_node};
 use crate::seen::{Seen, Unread};
 
 /// `namespace/name`.
@@ -46,7 +47,14 @@ impl Survey {
     /// The warm nodes, whatever Space they are for.
     pub fn warm_nodes(&self) -> Seen<Vec<&Node>> {
         let held = self.nodes_under(self.placeholders.as_ref()?.iter().filter(|pod| pod.is_ready()))?;
-        Ok(held.into_iter().filter(|node| node.takes_pods()).collect())
+        let blocked = self.held_in_vain(self.placeholders.as_ref()?)?;
+        let blocked: BTreeSet<&String> = blocked.iter().map(|(node, _)| &node.metadata.name).collect();
+        Ok(held.into_iter().filter(|node| !blocked.contains(&node.metadata.name)).collect())
+    }
+
+    /// The nodes under these placeholders that no Space can use, and why.
+    pub fn held_in_vain<'a>(&self, pods: impl IntoIterator<Item = &'a Pod>) -> Seen<Vec<(&Node, Blockage)>> {
+        Ok(held_in_vain(pods, self.nodes.as_ref()?, self.loads.as_ref().ok()))
     }
 
     fn nodes_under<'a>(&self, pods: impl IntoIterator<Item = &'a Pod>) -> Seen<Vec<&Node>> {

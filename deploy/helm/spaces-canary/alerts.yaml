@@ -75,7 +75,8 @@ alerts:
     for: 16m
     summary: Warm pool {{ $labels.pool }} does not reach its planned size
     description: >-
-      It is below what its plan wants and gets no nodes, or its plan cannot be read. `spaces-canary pool show --plan FILE` says whether the plan
+      It is below what its plan wants and gets no nodes, or holds nodes that no Space can use, or its plan cannot be
+      read. `spaces-canary pool show --plan FILE` names those nodes and says whether the plan
       was applied, and `spaces-canary doctor -n NAMESPACE` what the placeholders wait for.
 
   - name: EmptyPool

@@ -23,7 +23,7 @@ cluster: # the autoscalers' ConfigMaps are added by name
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads, clusterqueues, cohorts, resourceflavors, topologies, workloadpriorityclasses], verbs: [list]}
   - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues], resourceNames: [spaces-canary], verbs: [create, delete, get, patch]}
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list]}
-  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [list]}
 lease: # it is created with a PUT, so even `create` can be held to the name
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [spaces-canary], verbs: [create, delete, get, update]}
 state: # in the release's namespace
@@ -33,6 +33,8 @@ watch: # in each watched namespace
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [list, watch]}
+events: # there too, with `watch.events`. An Event is written by a server-side apply
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 pool: # in each planned pool's namespace. The chart puts in the names that are in capitals
   - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [DEPLOYMENT], verbs: [patch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [AUTOSCALER], verbs: [get, patch]}

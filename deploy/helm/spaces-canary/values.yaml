@@ -55,6 +55,7 @@ watch:
   enabled: false
   namespaces: [] # default: the probed namespaces
   allNamespaces: false
+  events: false  # tell users why they wait, in a Warning on their Space; it adds the right to write Events there
 
 # A volume for the Deployment's journal and demand log.
 persistence:

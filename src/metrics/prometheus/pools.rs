@@ -16,9 +16,9 @@ impl Pools {
     pub fn register(registry: &mut Registry) -> Self {
         Self {
             planned: add(registry, "planned_placeholders", "What the plan wants now"),
-            ready: add(registry, "ready_placeholders", "Placeholders that are Ready"),
+            ready: add(registry, "ready_placeholders", "Placeholders that are Ready on nodes that a Space can use"),
             nodes: add(registry, "nodes", "Nodes that its placeholders may run on"),
-            stuck: add(registry, "stuck", "1 if it is below its plan and has got no node for ten minutes"),
+            stuck: add(registry, "stuck", "1 if it is below its plan, and gets no nodes or holds unusable ones"),
         }
     }
 

@@ -75,7 +75,7 @@ impl Preflight<'_> {
         let topologies = self.queues.topologies.as_deref().ok();
         let room = TopologyRoom { nodes: rooms.nodes.clone(), loads: &loads, unbound: &[], topologies };
         let placeholders = Vec::from_iter(cluster.placeholders());
-        Ok(Capacity::of(pod, &room, &placeholders, 0, self.queueing().team().ok().as_ref()))
+        Ok(Capacity::of(pod, &room, &placeholders, &[], self.queueing().team().ok().as_ref()))
     }
 
     fn by_flavor(&self, spaces: usize) -> Vec<(SpacePod, usize)> {

@@ -96,11 +96,13 @@ impl<'a> Preflight<'a> {
     }
 
     fn undecided(&self, cluster: &Snapshot) -> Clearance {
+        let need = self.draft.pod.requests();
+        let warm = cluster.warm_nodes(self.draft.placement());
         Clearance {
             steered: None,
             gates: Gates::new(self.config.safety.strict_gates),
             intended: None,
-            warm_nodes: cluster.warm_nodes(self.draft.placement()).map(|warm| warm.len()),
+            warm_nodes: warm.map(|warm| warm.iter().filter(|it| pools::missing_devices(&need, it.node).is_empty()).count()),
             own_queue: None,
             workloads_elsewhere: None,
             is_held_to_ready_nodes: false,

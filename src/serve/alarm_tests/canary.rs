@@ -150,6 +150,8 @@ impl Canary<'_> {
             pool: "warm/cpu".into(),
             planned,
             ready: Some(ready),
+            unusable: 0,
+            rival_resize_at: None,
             nodes: None,
             newest_node_at,
         })

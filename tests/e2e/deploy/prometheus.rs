@@ -58,6 +58,44 @@ fn a_slow_lab_fires_the_shipped_alert_and_fills_the_dashboard() {
 }
 
 #[test]
+fn tainting_the_warm_nodes_fires_the_alert_on_a_short_pool() {
+    let lab = Lab::start(lab::Options::default());
+    let mut values = json!({
+        "mode": "service",
+        "probes": {"coexist": {"schedule": "0 0 29 2 *"}},
+        "pool": {"plan": {"time_zone": "UTC", "placeholders": 2}},
+    });
+    install(&lab, values.clone());
+    values["prometheusRule"] = json!({"enabled": true});
+    let rules = rendered(&lab, values, "PrometheusRule")[0]["spec"].to_string();
+    let rule_file = lab.scratch().join("rules.json");
+    // The rules' own tests hold the alert to its 16 minutes.
+    fs::write(&rule_file, rules.replace(r#""for":"16m""#, r#""for":"1s""#)).unwrap();
+
+    crate::unusable::taint_warm_nodes(&lab);
+    let serving = Pod::labelled(&lab, "app.kubernetes.io/component=service").command().start();
+    let address = lab.wait_for("its address", || {
+        Some(serving.stderr().split_once("listening on http://")?.1.split_once('"')?.0.to_owned())
+    });
+    let prometheus = Prometheus::start(&address, &rule_file).unwrap();
+    let firing = r#"ALERTS{alertname="SpacesCanaryPoolBelowPlan", alertstate="firing"}"#;
+    lab.wait_within(Duration::from_secs(120), firing, || prometheus.query(firing).unwrap().pop());
+    assert_eq!(prometheus.query("spaces_canary_pool_ready_placeholders == 0").unwrap().len(), 1);
+    assert!(serving.stderr().contains(crate::unusable::HEALTH), "{}", serving.stderr());
+}
+
+#[test]
+fn the_chart_grants_the_right_to_write_events_only_when_they_are_on() {
+    let lab = Lab::shared();
+    let writers = |watch: Value| {
+        let roles = rendered(&lab, json!({"watch": watch}), "Role");
+        roles.iter().filter(|role| text(&role["metadata"]["name"]).ends_with(":events")).count()
+    };
+    let granted = [json!({"enabled": true}), json!({"events": true}), json!({"enabled": true, "events": true})];
+    assert_eq!(granted.map(writers), [0, 0, 1]);
+}
+
+#[test]
 fn a_users_start_that_cannot_be_saved_counts_as_an_error() {
     let lab = Lab::shared();
     write_config(&lab, "journal = 'journal.jsonl'\n[watch]\nall_namespaces = true\n");

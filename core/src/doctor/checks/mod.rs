@@ -4,6 +4,7 @@ mod access;
 mod autoscaler;
 mod canary;
 mod cold_pool;
+mod expiry;
 mod flavor;
 mod images;
 mod install;
@@ -73,6 +74,7 @@ const GROUPS: [(&str, &[(&str, Runs)]); 4] = [
             ("pool-limit", Once(node_pool::limit)),
             ("instance-fallback", Once(node_pool::instance_fallback)),
             ("disruption-budgets", Once(node_pool::disruption_budgets)),
+            ("node-expiry", Once(expiry::node_expiry)),
             ("cold-pool", Once(cold_pool::cold_pool)),
         ],
     ),

@@ -6,6 +6,7 @@ use super::flavor::misses_pool_by_flavor;
 use crate::doctor::finding::Findings;
 use crate::doctor::fix::FixCommand;
 use crate::objects::{Deployment, HOSTNAME, Quantity, Resources, WorkspaceSpec};
+use crate::pool::blockage::Blockage;
 use crate::pool::pools::{fills_its_node, is_one_a_node};
 use crate::seen::{Seen, Unread};
 use crate::survey::warm_pool::title;
@@ -130,8 +131,9 @@ pub fn placement(survey: &Survey, subject: &ProbedSpace, out: &mut Findings) -> 
     }
     for deployment in serving {
         let nodes = survey.nodes_of(deployment)?;
-        // A node that is cordoned or not ready is tainted too, which `warm-nodes` reports.
-        let astray: Vec<_> = nodes.iter().filter(|node| node.takes_pods() && !subject.suits(node)).collect();
+        // A node that is closed to every Space is for `warm-nodes` to report.
+        let is_open = |node| Blockage::under(&deployment.spec.template.spec, node).is_none();
+        let astray: Vec<_> = nodes.iter().filter(|node| is_open(node) && !subject.suits(node)).collect();
         if !astray.is_empty() {
             let names = listed(astray.iter().map(|node| &node.metadata.name));
             out.warning(format!(

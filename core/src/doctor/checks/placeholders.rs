@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::doctor::finding::Findings;
+use crate::doctor::finding::{Findings, Severity};
 use crate::doctor::fix::FixCommand;
 use crate::objects::{Deployment, GOVERNANCE_LABELS, PriorityClass};
 use crate::pool::warm::DEFAULT_PRIORITY_CLASS;
@@ -45,6 +45,7 @@ pub fn priority(survey: &Survey, out: &mut Findings) -> Seen<()> {
     let deployments = survey.warm_pool()?;
     deployments.iter().for_each(|deployment| grace_period(deployment, out));
     let classes = survey.priority_classes.as_ref()?;
+    spaces_may_preempt(survey, classes, deployments, out);
     for deployment in deployments {
         let wanted = deployment.spec.template.spec.priority_class_name.as_deref();
         let find = |name: &str| classes.iter().find(|class| class.metadata.name == name);
@@ -74,9 +75,30 @@ pub fn priority(survey: &Survey, out: &mut Findings) -> Seen<()> {
     Ok(())
 }
 
+fn spaces_may_preempt(survey: &Survey, classes: &[PriorityClass], pools: &[Deployment], out: &mut Findings) {
+    for subject in &survey.subjects {
+        let Some(class) = subject.pod().ok().and_then(|pod| pod.class_that_never_preempts(classes)) else { continue };
+        let name = &class.metadata.name;
+        // A default that is the placeholders' own class is another fault.
+        if pools.iter().any(|pool| pool.spec.template.spec.priority_class_name.as_ref() == Some(name)) {
+            continue;
+        }
+        let status = if survey.always_preempts(subject) == Ok(true) { Severity::Error } else { Severity::Warning };
+        let message = format!(
+            "Spaces get PriorityClass {name}, which has preemptionPolicy: Never. One that finds no free room evicts no \
+             placeholder, and waits for a new node."
+        );
+        let create = FixCommand::kubectl("create priorityclass").arg(name).option("--value", class.value);
+        out.add(status, &message)
+            .advise("The policy cannot be edited. Every pod of this class may then evict those of a lower priority:")
+            .run(FixCommand::kubectl("delete priorityclass").arg(name))
+            .run(if class.global_default { create.arg("--global-default") } else { create });
+    }
+}
+
 fn class_of(survey: &Survey, deployment: &Deployment, class: &PriorityClass, out: &mut Findings) -> Seen<()> {
     let (name, value) = (&class.metadata.name, class.value);
-    let restart = || FixCommand::kubectl("rollout restart deployment").on(&deployment.metadata);
+    let restart = || FixCommand::on_pool("rollout restart", deployment);
     let preempts = class.preemption_policy.as_deref() != Some("Never");
     if value >= 0 {
         out.error(format!(

@@ -6,6 +6,7 @@ use crate::doctor::finding::{Findings, Severity};
 use crate::doctor::fix::FixCommand;
 use crate::gates::pause::{Empty, ServingPool};
 use crate::objects::{Deployment, Pod};
+use crate::pool::blockage;
 use crate::pool::plan::PoolName;
 use crate::pool::resize;
 use crate::pool::warm::PlaceholderRule;
@@ -29,11 +30,11 @@ pub fn count_them(survey: &Survey, out: &mut Findings) -> Seen<()> {
                 format!("the labels {}", listed(labels.iter().map(|(key, value)| format!("{key}={value}"))))
             }
         };
-        out.error(format!("No Deployment{place} makes pods with {mark}. With no warm pool, a Space that finds no room waits minutes for a node."))
+        out.error(format!("No Deployment or other controller{place} makes pods with {mark}. With no warm pool, a Space that finds no room waits minutes for a node."))
             .advise("Deploy the placeholders, or describe yours under [warm_pool] in the config.");
     }
     for plan in survey.config.pool.plans.iter().filter(|_| !deployments.is_empty()) {
-        if let Err(refusal) = resize::choose(plan.pool.as_ref(), deployments) {
+        if let Err(refusal) = resize::choose(plan.pool.as_ref(), deployments).and_then(resize::check_kind) {
             out.error(format!("A plan cannot be applied: {refusal}.")).advise("Correct `pool` at the top of the plan.");
         }
     }
@@ -43,7 +44,22 @@ pub fn count_them(survey: &Survey, out: &mut Findings) -> Seen<()> {
                 .advise("Change their requests, or run `size --write-plan` again with access to this cluster.");
         }
     }
+    deployments.iter().for_each(|deployment| rival(survey, deployment, out));
     deployments.iter().try_for_each(|deployment| count_one(survey, deployment, out))
+}
+
+/// Once may have been by hand.
+fn rival(survey: &Survey, deployment: &Deployment, out: &mut Findings) {
+    let Some(record) = survey.applied_plans.get(&PoolName::of(deployment)) else { return };
+    let resizes = record.rival_resizes_with(deployment.into(), survey.now);
+    let Some(words) = resize::describe_rival(&resizes) else { return };
+    let message = format!("{} is under a plan. {words}", title(deployment));
+    if resizes.len() == 1 {
+        return out.ok(message);
+    }
+    out.warning(message)
+        .advise("Look for a CronJob or a GitOps tool that sets its replicas. Remove that, and put its hours into the plan.")
+        .run(FixCommand::kubectl("get cronjobs -A"));
 }
 
 fn count_one(survey: &Survey, deployment: &Deployment, out: &mut Findings) -> Seen<()> {
@@ -55,21 +71,29 @@ fn count_one(survey: &Survey, deployment: &Deployment, out: &mut Findings) -> Se
         return Ok(());
     }
     let pods = survey.pods_of(deployment)?;
-    let open: BTreeSet<&str> = survey
-        .nodes
-        .as_ref()?
-        .iter()
-        .filter(|node| node.takes_pods())
-        .map(|node| node.metadata.name.as_str())
-        .collect();
+    let blocked = survey.held_in_vain(pods.iter().copied())?;
+    let closed: BTreeSet<&str> = blocked.iter().map(|(node, _)| node.metadata.name.as_str()).collect();
+    let (in_vain, others): (Vec<&Pod>, Vec<&Pod>) =
+        pods.iter().partition(|pod| pod.node().is_some_and(|node| closed.contains(node)));
+    let present: BTreeSet<&str> = survey.nodes.as_ref()?.iter().map(|node| node.metadata.name.as_str()).collect();
     let (running, waiting): (Vec<&Pod>, Vec<&Pod>) =
-        pods.iter().partition(|pod| pod.is_ready() && pod.node().is_some_and(|node| open.contains(node)));
+        others.iter().partition(|pod| pod.is_ready() && pod.node().is_some_and(|node| present.contains(node)));
+    let unusable = match in_vain.len() {
+        0 => String::new(),
+        n => format!(", {n} on nodes that no Space can use ({})", blockage::described(&blocked)),
+    };
     let seen = format!(
-        "{name} wants {}: {} running, {} pending.{planned}",
+        "{name} wants {}: {} running, {} pending{unusable}.{planned}",
         count(wanted, "placeholder"),
         running.len(),
         waiting.len()
     );
+    if let Some((node, why)) = blocked.first().filter(|_| running.len() < wanted) {
+        let status = if running.is_empty() { Severity::Error } else { Severity::Warning };
+        out.add(status, &format!("{seen} The pool looks whole, so nothing replaces them."))
+            .advise(why.fix(&node.metadata.name));
+        return Ok(());
+    }
     if running.len() < wanted && size_just_raised_from(survey, deployment).is_some_and(|before| running.len() >= before)
     {
         out.ok(format!("{seen} It is still filling."));
@@ -86,7 +110,7 @@ fn count_one(survey: &Survey, deployment: &Deployment, out: &mut Findings) -> Se
         out.add(status, &format!("{seen} {effect} {}", why_short(deployment, waiting.first().copied())));
         out.run(match waiting.first() {
             Some(pod) => FixCommand::kubectl("describe pod").on(&pod.metadata),
-            None => FixCommand::kubectl("describe deployment").on(&deployment.metadata),
+            None => FixCommand::on_pool("describe", deployment),
         });
     } else if wanted == 1 && !survey.is_planned(deployment) {
         out.warning(format!("{seen} Once it is preempted, no node is warm until a new one is ready."));
@@ -138,7 +162,7 @@ fn why_short(deployment: &Deployment, waiting: Option<&Pod>) -> String {
         .find(|waiting| !waiting.message.is_empty());
     match (pod.unschedulable(), pod.node(), stuck) {
         (Some(refusal), ..) => format!("One has no node: {}", quote(&refusal.message)),
-        (_, Some(node), _) if pod.is_ready() => format!("One is on {node}, which is cordoned or not ready."),
+        (_, Some(node), _) if pod.is_ready() => format!("One is on {node}, which is gone."),
         (_, Some(node), Some(stuck)) => format!("One on {node} is in {}: {}", stuck.reason, quote(&stuck.message)),
         (_, Some(node), None) => format!("One on {node} is still pulling its images or starting."),
         (_, None, _) => "One is not scheduled yet.".into(),

@@ -146,7 +146,7 @@ fn spread_over(survey: &Survey, deployment: &Deployment, zones: &Zones, out: &mu
         out.advise(format!(
             "{name} is spread over {named} only as its pods start, not when it shrinks. Start them anew:"
         ))
-        .run(FixCommand::kubectl("rollout restart deployment").on(&deployment.metadata));
+        .run(FixCommand::on_pool("rollout restart", deployment));
     }
     if is_too_small {
         enlarge(survey, deployment, zones.len(), out)?;

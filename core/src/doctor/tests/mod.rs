@@ -6,6 +6,7 @@ mod node_pools;
 mod plans;
 mod real_pod;
 mod teams;
+mod unusable;
 mod users_spaces;
 mod warm_pool;
 mod world;
@@ -50,7 +51,7 @@ fn says(text: &str, expected: &str) {
 fn a_healthy_cluster_passes_every_check() {
     let diagnosis = Diagnosis::of(&healthy());
     assert_eq!(diagnosis.status, Severity::Ok, "{:#?}", diagnosis.checks);
-    assert_eq!(diagnosis.checks.len(), 31);
+    assert_eq!(diagnosis.checks.len(), 32);
     assert!(diagnosis.checks.iter().all(|check| !check.message.is_empty() && json!(check)["fix"].is_null()));
 }
 
@@ -84,7 +85,7 @@ fn what_may_not_be_read_is_unknown_and_never_ok() {
     assert_eq!(unknown(|s| s.loads = no()), "placeholder-size spot-exposure probe-cost");
     assert_eq!(
         unknown(|s| s.node_pools = no()),
-        "consolidation pool-limit instance-fallback disruption-budgets cold-pool spot-exposure probe-cost"
+        "consolidation pool-limit instance-fallback disruption-budgets node-expiry cold-pool spot-exposure probe-cost"
     );
     assert_eq!(
         unknown(|s| s.nodes = no()),

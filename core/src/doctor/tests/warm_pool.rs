@@ -85,11 +85,12 @@ fn placeholders_go_one_a_node_where_spaces_can_run() {
     let elsewhere =
         finds("placeholder-placement", Error, |s| s.space().node_selector = from_json(json!({"team": "a"})));
     says(&elsewhere, r#""nodeSelector":{"team":"a","workload":null}"#);
-    let taints = json!([{"key": "gpu", "effect": "NoSchedule"}]);
-    says(
-        &finds("placeholder-placement", Warning, |s| s.nodes.as_mut().unwrap()[1].spec.taints = from_json(taints)),
-        "holds b,",
-    );
+    let reserved = finds("placeholder-placement", Warning, |s| {
+        s.nodes.as_mut().unwrap()[1].spec.taints = from_json(json!([{"key": "gpu", "effect": "NoSchedule"}]));
+        s.pod_spec().tolerations = from_json(json!([{"key": "gpu", "operator": "Exists"}]));
+        s.placeholders.as_mut().unwrap()[1].spec.tolerations = s.pod_spec().tolerations.clone();
+    });
+    says(&reserved, "holds b,");
     let by_zone =
         json!([{"topologyKey": "topology.kubernetes.io/zone", "labelSelector": {"matchLabels": {"app": "other"}}}]);
     let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": by_zone}});

@@ -5,13 +5,15 @@
 
 mod record;
 mod refusal;
+mod rivalry;
 mod settings;
 #[cfg(test)]
 mod tests;
 
 use jiff::Timestamp;
 pub use record::{Applier, Record, RecordError};
-pub use refusal::{ResizeRefusal, autoscaler_of, check_rivals, choose, plan_of};
+pub use refusal::{ResizeRefusal, autoscaler_of, check_kind, check_rivals, choose, plan_of};
+pub use rivalry::{RivalResize, SetSize, describe_rival};
 use serde_json::{Value, json};
 pub use settings::{Data, Settings, WRITTEN};
 
@@ -21,6 +23,8 @@ use super::plan::Plan;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Controls {
     pub replicas: usize,
+    /// The Deployment's.
+    pub generation: i64,
     /// Of the autoscaler that runs for it.
     pub settings: Option<Settings>,
 }
@@ -52,6 +56,11 @@ pub fn apply(
     let size = plan.wanted_at(now);
     let mut found = record.cloned().unwrap_or_else(|| Record::new(controls.replicas, now));
     (found.applied_by, found.empty_until) = (Some(by.clone()), plan.empty_until(now));
+    let Controls { replicas, generation, .. } = *controls;
+    if replicas != size || found.set.is_none_or(|set| set.replicas != size) {
+        found.rival_resizes = found.rival_resizes_with(SetSize { replicas, generation }, now);
+        found.set = Some(SetSize { replicas: size, generation });
+    }
     let mut changes = Vec::new();
     if let Some(settings) = &controls.settings {
         let recorded = found.config_maps.get(&settings.name);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Data;
+use super::{Data, RivalResize, SetSize};
 use crate::pool::plan::PoolName;
 use crate::text::quote;
 
@@ -24,6 +24,11 @@ pub struct Record {
     /// While that plan wants no placeholder, when it next wants one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub empty_until: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub set: Option<SetSize>,
+    /// The sizes that something else gave the pool since, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rival_resizes: Vec<RivalResize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -52,7 +57,7 @@ impl Record {
     }
 
     pub fn new(replicas: usize, found_at: Timestamp) -> Self {
-        Self { schema: SCHEMA, found_at, replicas, config_maps: BTreeMap::new(), applied_by: None, empty_until: None }
+        Self { schema: SCHEMA, found_at, replicas, config_maps: BTreeMap::new(), applied_by: None, empty_until: None, set: None, rival_resizes: Vec::new() }
     }
 
     /// False only if it names another.

@@ -13,6 +13,8 @@ pub enum ResizeRefusal {
     NotAPool { named: PoolName, pools: Vec<PoolName> },
     #[error("the cluster has the pools {}: name one atop the plan, as pool = \"NAMESPACE/DEPLOYMENT\"", listed(.0))]
     SeveralPools(Vec<PoolName>),
+    #[error("{pool} is a {kind}, and a plan can size only a Deployment: run its placeholders under one, or drop the plan")]
+    NotADeployment { pool: PoolName, kind: String },
     #[error("{kind} {name} scales {pool}, and would undo the plan: delete it, or put the plan's hours into it")]
     Rival { pool: PoolName, kind: &'static str, name: String },
     #[error(
@@ -27,7 +29,9 @@ pub enum ResizeRefusal {
 /// Only ever one of `pools`, so a slip of the pen cannot scale some other Deployment.
 pub fn choose<'a>(named: Option<&PoolName>, pools: &'a [Deployment]) -> Result<&'a Deployment, ResizeRefusal> {
     let names = || pools.iter().map(PoolName::of).collect();
+    let scalable = Vec::from_iter(pools.iter().filter(|pool| pool.other_kind.is_none()));
     match (named, pools) {
+        (None, _) if scalable.len() == 1 => Ok(scalable[0]),
         (_, []) => Err(ResizeRefusal::NoPool),
         (None, [only]) => Ok(only),
         (None, _) => Err(ResizeRefusal::SeveralPools(names())),
@@ -38,9 +42,14 @@ pub fn choose<'a>(named: Option<&PoolName>, pools: &'a [Deployment]) -> Result<&
     }
 }
 
+pub fn check_kind(pool: &Deployment) -> Result<&Deployment, ResizeRefusal> {
+    let refusal = |kind: &String| Err(ResizeRefusal::NotADeployment { pool: PoolName::of(pool), kind: quote(kind) });
+    pool.other_kind.as_ref().map_or(Ok(pool), refusal)
+}
+
 /// The plan that `apply` would keep this one of the cluster's `pools` to.
 pub fn plan_of<'a>(pool: &Deployment, pools: &[Deployment], plans: &'a [Plan]) -> Option<&'a Plan> {
-    let name = PoolName::of(pool);
+    let name = PoolName::of(check_kind(pool).ok()?);
     plans.iter().find(|plan| choose(plan.pool.as_ref(), pools).is_ok_and(|chosen| PoolName::of(chosen) == name))
 }
 

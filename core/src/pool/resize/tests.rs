@@ -53,7 +53,7 @@ impl Cluster {
 
     fn scaled_by(linear: Value) -> Self {
         let settings = Some(settings(json!({"linear": linear.to_string()})));
-        Self { controls: Controls { replicas: 2, settings }, record: None }
+        Self { controls: Controls { replicas: 2, generation: 0, settings }, record: None }
     }
 
     /// The ConfigMap's data after a release, with the JSON of each key.
@@ -94,7 +94,7 @@ fn clusters() -> impl Strategy<Value = Cluster> {
     ]);
     let settings = prop_oneof![linear, others].prop_map(settings);
     (0..4_usize, prop::option::of(settings))
-        .prop_map(|(replicas, settings)| Cluster { controls: Controls { replicas, settings }, record: None })
+        .prop_map(|(replicas, settings)| Cluster { controls: Controls { replicas, generation: 0, settings }, record: None })
 }
 
 proptest! {
@@ -170,13 +170,13 @@ fn a_size_that_was_pinned_without_the_annotation_is_no_edit() {
 
 #[test]
 fn an_autoscaler_that_comes_later_is_recorded_before_it_is_changed() {
-    let mut cluster = Cluster { controls: Controls { replicas: 2, settings: None }, record: None };
+    let mut cluster = Cluster { controls: Controls { replicas: 2, generation: 0, settings: None }, record: None };
     cluster.run(Some(5), usize::MAX);
     let settings = Some(settings(json!({"linear": r#"{"nodesPerReplica": 4}"#})));
     cluster.controls.settings = settings.clone();
     cluster.run(Some(0), usize::MAX);
     cluster.run(None, usize::MAX);
-    assert_eq!(cluster.controls, Controls { replicas: 2, settings });
+    assert_eq!(cluster.controls, Controls { replicas: 2, generation: 0, settings });
 }
 
 #[test]
@@ -197,6 +197,24 @@ fn the_first_record_opens_whole_and_a_newer_one_is_not_guessed_at() {
     }
     assert_eq!(Record::parse(r#"{"schema": 2}"#), Err(RecordError::Newer(2)));
     assert!(matches!(Record::parse(r#"{"schema": 1}"#), Err(RecordError::Damaged(_))));
+}
+
+#[test]
+fn a_size_that_we_did_not_set_is_recorded_once_and_a_run_that_was_killed_is_no_rival() {
+    let mut cluster = Cluster { controls: Controls { replicas: 2, generation: 1, settings: None }, record: None };
+    let rivals = |cluster: &Cluster| Vec::from_iter(cluster.record.iter().flat_map(|it| &it.rival_resizes).map(|it| it.replicas));
+    cluster.run(Some(5), 1);
+    cluster.run(Some(5), usize::MAX);
+    cluster.controls.generation += 1;
+    cluster.run(Some(3), usize::MAX);
+    assert_eq!(rivals(&cluster), [0; 0]);
+
+    (cluster.controls.replicas, cluster.controls.generation) = (0, 4);
+    cluster.run(Some(3), 1);
+    cluster.run(Some(3), usize::MAX);
+    assert_eq!(rivals(&cluster), [0]);
+    let later = Timestamp::UNIX_EPOCH + jiff::SignedDuration::from_hours(9 * 24);
+    assert_eq!(cluster.record.unwrap().rival_resizes_with(SetSize { replicas: 3, generation: 5 }, later), []);
 }
 
 fn deployment(name: &str) -> Deployment {

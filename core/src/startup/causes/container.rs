@@ -1,9 +1,11 @@
 //! Causes in the Space's own containers: they do not stay up, or do not answer.
 
+use std::time::Duration;
+
 use super::{CauseContext, DISK_FULL};
 use crate::objects::Event;
 use crate::startup::evidence::Crash;
-use crate::startup::{Cause, Code, Phase};
+use crate::startup::{Cause, Code, Phase, Timing};
 use crate::text::{self, quote};
 
 pub fn causes(context: &CauseContext) -> Vec<Cause> {
@@ -89,8 +91,30 @@ fn no_access(context: &CauseContext) -> Option<Cause> {
     ))
 }
 
+pub fn post_start_slow(container: &str, took: Duration) -> Cause {
+    Cause::new(
+        Code::PostStartSlow,
+        format!("Container {container} started, and then waited {} for its `postStart` hook.", text::span(took)),
+        "Build the hook's work into the image, or have the hook start it in the background and return.",
+    )
+}
+
+/// A container's own stamp is from before its hook. So in a rebuilt start the hook's time looks like a wait for
+/// readiness, in which no probe failed.
+fn hook_of_rebuilt_start<'a>(context: &CauseContext<'a>) -> Option<&'a str> {
+    let pod = context.pods.last().filter(|pod| context.start.terms.timing == Timing::Api && pod.heard_of_image)?;
+    let hooked = pod.history.latest.spec.containers.iter().find(|container| container.has_post_start_hook())?;
+    let failed_probe = context.start.events_on(pod.history, &["Unhealthy"]).first().map(|(at, _)| at.at);
+    let spent = context.timeline.total(Phase::Readiness);
+    let is_hooks = |failed: Duration| pod.history.first_ran().is_some_and(|ran| failed.saturating_sub(ran.at) * 2 > spent);
+    failed_probe.is_none_or(is_hooks).then_some(&hooked.name)
+}
+
 fn not_ready(context: &CauseContext) -> Option<Cause> {
     let ran_for = context.timeline.totals.get(&Phase::Readiness).filter(|_| context.lost_time_in(Phase::Readiness))?;
+    if let Some(container) = hook_of_rebuilt_start(context) {
+        return Some(post_start_slow(container, *ran_for));
+    }
     let detail =
         context.pod_event(&["Unhealthy"], |_| true).map_or(".".into(), |event| format!(": {}", quote(&event.message)));
     Some(Cause::new(

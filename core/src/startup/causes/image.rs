@@ -2,17 +2,44 @@
 
 use std::time::Duration;
 
-use super::{CauseContext, DISK_FULL};
+use super::{BRIEF, CauseContext, DISK_FULL, kubelet};
 use crate::objects::{Container, Pod};
 use crate::startup::phase::{PodView, Pull};
-use crate::startup::{Cause, Code, Ending, Path, Phase};
+use crate::startup::{Cause, Code, Ending, Feed, Path, Phase};
 use crate::text::{self, quote};
 
 /// Under `imagePullPolicy: Always`, a pull this short only asked the registry for the digest.
 const DIGEST_CHECK: Duration = Duration::from_secs(3);
 
 pub fn causes(context: &CauseContext) -> Vec<Cause> {
-    Vec::from_iter(image_pull_failed(context).or_else(|| image_not_cached(context)))
+    if let Some(failed) = image_pull_failed(context) {
+        return vec![failed];
+    }
+    // A node that is short of disk removes images first, so a pull there says nothing of the pool.
+    let not_cached = image_not_cached(context).filter(|_| kubelet::node_evicted_pod(context).is_none());
+    pull_queued(context).into_iter().chain(not_cached).collect()
+}
+
+/// Whether it stood in line for most of its time.
+fn was_queued(context: &CauseContext, pull: &Pull) -> bool {
+    pull.queued_for() >= BRIEF && pull.queued_for() * 2 > took(context, pull)
+}
+
+fn took(context: &CauseContext, pull: &Pull) -> Duration {
+    pull.during.end.min(context.end).saturating_sub(pull.during.start)
+}
+
+fn pull_queued(context: &CauseContext) -> Option<Cause> {
+    let pod = context.pods.last()?;
+    let pull = pod.pulls.iter().filter(|pull| was_queued(context, pull)).max_by_key(|pull| pull.queued_for())?;
+    let image = container_of(pod, pull).map_or("the image", |container| &container.image);
+    (context.found_room || context.is_long_wait(pull.queued_for())).then(|| {
+        Cause::new(
+            Code::PullQueued,
+            format!("The pull of {image} waited {} behind other pulls on its node.", text::span(pull.queued_for())),
+            "A kubelet pulls one image at a time by default. Set `serializeImagePulls: false` and `maxParallelImagePulls` in its configuration. With `imagePullPolicy: IfNotPresent`, an image that the node holds needs no turn.",
+        )
+    })
 }
 
 fn image_pull_failed(context: &CauseContext) -> Option<Cause> {
@@ -36,11 +63,11 @@ fn image_pull_failed(context: &CauseContext) -> Option<Cause> {
 fn image_not_cached(context: &CauseContext) -> Option<Cause> {
     // Every new node pulls, so there it is a cause only of a start that was slow even for the cold path.
     let is_new_node = context.path == Path::Cold && context.is_late_for_its_path && context.blames(Phase::Image);
-    let pod = context.pods.last().filter(|_| context.path.is_warm() || is_new_node)?;
-    let took = |pull: &Pull| pull.during.end.min(context.end).saturating_sub(pull.during.start);
+    let pod = context.pods.last().filter(|_| context.found_room || is_new_node)?;
+    let took = |pull: &Pull| took(context, pull).saturating_sub(pull.queued_for());
     let is_real = |pull: &&Pull| {
-        took(pull) > DIGEST_CHECK
-            || container_of(pod, pull).is_none_or(|c| c.image_pull_policy.as_deref() != Some("Always"))
+        let asks_anyway = container_of(pod, pull).is_some_and(|c| c.image_pull_policy.as_deref() == Some("Always"));
+        took(pull) > DIGEST_CHECK || !(asks_anyway || was_queued(context, pull))
     };
     let pull = pod.pulls.iter().filter(is_real).max_by_key(|pull| took(pull))?;
     let image = container_of(pod, pull).map_or("the image", |container| &container.image);
@@ -50,17 +77,23 @@ fn image_not_cached(context: &CauseContext) -> Option<Cause> {
             "The new node",
             "Make the image smaller, pull it from a registry in the same region, and check the node's network and disk throughput.",
         ),
-        false => ("The node was ready but", how_to_cache(context, pod, image)),
+        false => ("The node was ready but", how_to_cache(context, pod, pull, image)),
     };
     let message = format!("{node} had to pull {image}, which took {}{so_far}.", text::span(took(pull)));
     Some(Cause::new(Code::ImageNotCached, message, fix))
 }
 
-fn how_to_cache(context: &CauseContext, pod: &PodView, image: &str) -> &'static str {
+fn how_to_cache(context: &CauseContext, pod: &PodView, pull: &Pull, image: &str) -> &'static str {
     let before = &context.start.before;
     let pulls_it = |placeholder: &&Pod| placeholder.spec.all_containers().any(|container| container.image == image);
     let on_its_node = || before.placeholders().filter(|placeholder| placeholder.node() == pod.history.node());
     match on_its_node().find(pulls_it) {
+        _ if before.is_blind(Feed::Placeholders) || before.is_blind(Feed::Nodes) => {
+            "Use an image that the warm pool pulls, or have an admin add this one to it."
+        }
+        Some(placeholder) if placeholder.is_ready() && (pull.pulled.is_none() || was_queued(context, pull)) => {
+            "The node's placeholder has pulled this image before. The pull may be waiting behind another, as `serializeImagePulls` makes it. Otherwise check the node's free disk, and pin the image by digest."
+        }
         Some(placeholder) if placeholder.is_ready() => {
             "The node's placeholder has pulled this image before, so its tag has moved or the kubelet has removed it. Pin the image by digest, and check the node's free disk."
         }

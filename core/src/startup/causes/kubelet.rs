@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use super::{CauseContext, EVENT_LAG, container};
-use crate::objects::{Container, Event};
+use crate::objects::{Container, Event, is_eviction};
 use crate::startup::evidence::PodHistory;
 use crate::startup::{Cause, Code, Ending, Phase};
 use crate::text::{self, count, quote};
@@ -63,16 +63,59 @@ pub fn causes(context: &CauseContext) -> Vec<Cause> {
         let ownership = volume_ownership(context, pod);
         // A mount times out while its files change owner.
         let mount = attach_failed(context, pod).or_else(|| mount_failed(context, pod).filter(|_| ownership.is_none()));
-        found.extend([mount, ownership, sandbox_failed(context, pod), init_slow(context, pod)].into_iter().flatten());
+        let steps = [mount, ownership, sandbox_failed(context, pod), init_slow(context, pod), post_start(context, pod)];
+        found.extend(steps.into_iter().flatten());
     }
     found.sort_by_key(|(hold, _)| (hold.is_over, Reverse(hold.took)));
-    let mut causes = Vec::from_iter(node_refused_pod(context));
+    let mut causes = Vec::from_iter(node_evicted_pod(context).into_iter().chain(node_refused_pod(context)));
     for (_, cause) in found {
         if causes.iter().all(|known| known.code != cause.code) {
             causes.push(cause);
         }
     }
     causes
+}
+
+pub fn node_evicted_pod(context: &CauseContext) -> Option<Cause> {
+    let pods = context.pods.iter().map(|pod| pod.history).filter(|pod| pod.gone.is_none_or(|gone| gone.earliest <= context.end));
+    let evictions = pods.filter_map(|pod| {
+        let events = context.start.events_on(pod, &["Evicted"]).into_iter().filter(|(at, _)| at.earliest <= context.end);
+        let reported = events.map(|(_, event)| event).rfind(|it| it.is_warning() && is_eviction(&it.message));
+        let marked = pod.latest.status.message.as_ref().filter(|_| pod.latest.was_evicted());
+        Some((pod.node().unwrap_or("NODE"), marked.or(reported.map(|event| &event.message))?))
+    });
+    let evictions = Vec::from_iter(evictions);
+    let &(node, words) = evictions.last()?;
+    let check = match () {
+        () if words.contains(" limit") && !words.contains("low on resource") => {
+            "The Space passed its own limit of local storage. Raise that limit, or have it write to its volume"
+        }
+        () if words.contains("memory") => {
+            "Have Spaces request as much memory as their limit, and reserve more for the node's own processes"
+        }
+        () if words.contains("pids") => "Find the pod that starts so many processes, and set the kubelet's `podPidsLimit`",
+        () => "Give the nodes a larger disk, pull fewer images onto them, and find what writes to it",
+    };
+    Some(Cause::new(
+        Code::NodeEvictedPod,
+        format!("The kubelet evicted {}, last on {node}: {}", count(evictions.len(), "pod"), quote(words)),
+        format!("{check}: `kubectl describe node {node}`."),
+    ))
+}
+
+/// The kubelet reports `Started`, runs the hook, and only then goes on to the next container or writes a status.
+fn post_start(context: &CauseContext, pod: &PodHistory) -> Option<(Hold, Cause)> {
+    let spec = &pod.latest.spec;
+    let in_order = Vec::from_iter(spec.init_containers.iter().chain(&spec.containers));
+    let starts = context.start.events_on(pod, &["Started"]);
+    let hooked = in_order.iter().enumerate().filter(|(_, container)| container.has_post_start_hook());
+    let holds = hooked.filter_map(|(index, container)| {
+        let (from, _) = starts.iter().find(|(_, event)| event.involved_object.container() == Some(&container.name))?;
+        let until = reached(context, pod, |name| in_order[index + 1..].iter().any(|later| later.name == name));
+        Some((Hold::new(context, from.at, until), &container.name))
+    });
+    let (hold, name) = holds.filter(|(hold, _)| hold.matters(context)).max_by_key(|(hold, _)| hold.took)?;
+    container::crash_loop(context).is_none().then(|| (hold, container::post_start_slow(name, hold.took)))
 }
 
 fn node_refused_pod(context: &CauseContext) -> Option<Cause> {
@@ -241,7 +284,7 @@ fn init_slow(context: &CauseContext, pod: &PodHistory) -> Option<(Hold, Cause)> 
 
 /// Of the last of `inits`. They run one at a time, so each holds the pod until the kubelet reaches a later container.
 fn init_hold(context: &CauseContext, pod: &PodHistory, inits: &[Container]) -> Option<Hold> {
-    let init = inits.last()?;
+    let init = inits.last().filter(|init| !init.has_post_start_hook())?;
     let starts = context.start.events_on(pod, &["Started"]);
     let reported = starts.iter().find(|(_, event)| event.involved_object.container() == Some(&init.name));
     // A sidecar never ends, so only events can tell how long the next container waited for it.

@@ -28,6 +28,7 @@ pub fn causes(context: &CauseContext) -> Vec<Cause> {
     let has_known_refusal = waits.iter().any(|wait| wait.refusals() != [QueueRefusal::Other]);
 
     let mut causes = Vec::from_iter(priority_class_missing(context).into_iter().chain(stranger_in_queue(context)));
+    causes.extend(pods_ready_timeout(context));
     for (age, wait) in waits.iter().enumerate() {
         for &refusal in wait.refusals() {
             let counts = match refusal {
@@ -47,6 +48,23 @@ pub fn is_hopeless(context: &CauseContext) -> bool {
     let latest = our_workloads(context).last().and_then(|versions| wait_of(versions.last()?));
     let is_missing = latest.is_some_and(|wait| wait.refusals() == [QueueRefusal::MissingQueue]);
     context.timeline.last.0 == Phase::Queue && is_missing
+}
+
+/// Kueue says so on the Workload, and in events on it and on the pod.
+fn pods_ready_timeout(context: &CauseContext) -> Option<Cause> {
+    let says_so = |reason: &str, message: &str| reason.contains("PodsReadyTimeout") || message.contains("PodsReady timeout");
+    let mut evictions = our_workloads(context).into_iter().flatten().filter_map(|it| it.status.conditions.get("Evicted"));
+    let marked = evictions.find(|evicted| says_so(&evicted.reason, &evicted.message)).map(|evicted| &evicted.message);
+    let is_ours = |event: &Event| {
+        is_on_our_workload(context, event) || context.pods.iter().any(|pod| event.is_about("Pod", &pod.history.latest.metadata))
+    };
+    let reported = || context.start.events_where(|event| says_so(&event.reason, &event.message) && is_ours(event)).pop();
+    let words = marked.or_else(|| reported().map(|(_, event)| &event.message))?;
+    Some(Cause::new(
+        Code::PodsReadyTimeout,
+        format!("Kueue evicted the pod because it was not Ready in time, so the start began again: {}", quote(words)),
+        "Mend what made the pod slow, or raise `waitForPodsReady.timeout` in Kueue's configuration above the time of a cold start.",
+    ))
 }
 
 /// Anyone in a namespace can use its LocalQueues, ours included.

@@ -6,6 +6,8 @@ mod image;
 mod karpenter;
 mod kubelet;
 mod kueue;
+mod missed_pool;
+mod new_node;
 mod node;
 mod operator;
 mod refusal;
@@ -39,6 +41,8 @@ pub(super) struct CauseContext<'a> {
     pub end: Duration,
     pub ending: Ending,
     pub path: Path,
+    /// It landed on a node that was there already, even if its path is unknown.
+    pub found_room: bool,
     /// By its path's limit, or by what users are promised.
     pub is_late: bool,
     pub is_late_for_its_path: bool,
@@ -59,6 +63,9 @@ impl CauseContext<'_> {
         ];
         let mut causes: Vec<Cause> = layers.iter().flat_map(|layer| layer(self)).collect();
         causes.retain(|cause| !self.is_a_distraction(cause.code));
+        if causes.iter().any(|cause| matches!(cause.code, Code::NodeEvictedPod | Code::PodsReadyTimeout)) {
+            causes.retain(|cause| cause.code != Code::PodReplaced);
+        }
         causes.extend(eviction::evicted_user(self));
         let (net, slow_phase) = warning::unexplained(self, &causes).unzip();
         let unreported = silence::causes(self, &causes, slow_phase);
@@ -96,17 +103,21 @@ impl CauseContext<'_> {
         let is_stuck_on = self.ending != Ending::Available
             && (phase == last
                 || node_delay.as_ref().is_some_and(|delay| delay.is_open)
-                || (code == Code::FlavorMissesPool && last == Phase::Schedule)
+                || ((code == Code::FlavorMissesPool || keeps_off_nodes(code)) && last == Phase::Schedule)
                 || (code == Code::CrashLoop && last == Phase::Readiness)
-                || (code == Code::NodeRefusedPod && self.is_churning()));
+                || (code == Code::NodeEvictedPod && last <= Phase::Schedule)
+                || (matches!(code, Code::NodeRefusedPod | Code::NodeEvictedPod) && self.is_churning()));
         let cost = match node_delay {
             // The step that the pod was in stood still with its node, so the node leads if it took half of that step.
             Some(delay) if !delay.is_open => delay.lasted * 2,
             Some(_) => self.end,
-            None if explains_others(code) => self.end,
+            None if explains_others(code) || code == Code::PodsReadyTimeout => self.end,
+            None if keeps_off_nodes(code) => self.timeline.total(Phase::Provision) + self.timeline.total(Phase::Schedule),
+            // It is listed only if it took most of the pull, so it goes before the pull itself.
+            None if code == Code::PullQueued => self.timeline.total(phase) + Duration::from_nanos(1),
             None => self.timeline.total(phase),
         };
-        let is_background = code == Code::WarmPoolEmpty;
+        let is_background = is_background(code);
         (
             code == Code::EvictedUser,
             is_stuck_on && !is_background,
@@ -129,10 +140,11 @@ impl CauseContext<'_> {
         is_blamed && !(phase <= Phase::Schedule && self.is_churning())
     }
 
-    /// Whether the time went to pod after pod that a node rejected, each passing through the first phases again.
+    /// Whether the time went to pod after pod that a node rejected or evicted, each passing through the first phases again.
     fn is_churning(&self) -> bool {
         let has_settled = self.timeline.stretches.last().is_some_and(|(_, last)| last.end - last.start >= PATIENCE);
-        !has_settled && self.pods.iter().any(|pod| pod.history.latest.was_refused_by_node())
+        let mut pods = self.pods.iter().map(|pod| &pod.history.latest);
+        !has_settled && pods.any(|pod| pod.was_refused_by_node() || pod.was_evicted())
     }
 
     /// Whether this phase is to blame, or a second reason for a late start.
@@ -200,8 +212,10 @@ fn phase_of(code: Code) -> Option<Phase> {
         | Code::NodeRegistrationTimeout
         | Code::FlavorMissesPool
         | Code::NoWarmNodeInZone => Phase::Provision,
-        Code::Unschedulable | Code::VolumeNotBound => Phase::Schedule,
-        Code::ImageNotCached | Code::ImagePullFailed => Phase::Image,
+        Code::NodeTainted | Code::DeviceNotOffered | Code::NoVolumeSlot | Code::MayNotPreempt => Phase::Provision,
+        Code::Unschedulable | Code::VolumeNotBound | Code::VolumesInTwoZones => Phase::Schedule,
+        Code::ImageNotCached | Code::ImagePullFailed | Code::PullQueued => Phase::Image,
+        Code::PostStartSlow => Phase::Start,
         Code::VolumeNotAttached | Code::VolumeOwnership | Code::SandboxFailed | Code::InitSlow | Code::CrashLoop => {
             Phase::Start
         }
@@ -212,5 +226,15 @@ fn phase_of(code: Code) -> Option<Phase> {
 
 /// It sends the start back to its first phase or down a slower path, so the time of every phase is its doing.
 fn explains_others(code: Code) -> bool {
-    matches!(code, Code::SpotInterrupted | Code::NodeRefusedPod | Code::FlavorMissesPool)
+    matches!(code, Code::SpotInterrupted | Code::NodeRefusedPod | Code::NodeEvictedPod | Code::FlavorMissesPool)
+}
+
+/// The whole wait for a node is its doing, before a new one is Ready and after.
+fn keeps_off_nodes(code: Code) -> bool {
+    matches!(code, Code::NodeTainted | Code::DeviceNotOffered | Code::NoVolumeSlot | Code::MayNotPreempt)
+}
+
+/// It says why a new node was needed, and nothing of how that went.
+fn is_background(code: Code) -> bool {
+    matches!(code, Code::WarmPoolEmpty | Code::WarmPoolMissed)
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::CauseContext;
 use super::kueue::our_workloads;
+use super::missed_pool::MissedPool;
+use super::{CauseContext, new_node};
 use crate::objects::{FlavorSpec, HOSTNAME, PodSpec, Workspace, ZONE};
 use crate::pool::warm;
 use crate::startup::evidence::names_volume_conflict;
@@ -16,13 +17,57 @@ use crate::text::{listed, quote};
 const USUAL_BINDING: Duration = Duration::from_secs(5);
 
 pub fn causes(context: &CauseContext) -> Vec<Cause> {
-    if let Some(pinned) = pinned_to_another_zone(context) {
-        return vec![pinned];
+    if let Some(hopeless) = volumes_in_two_zones(context).or_else(|| pinned_to_another_zone(context)) {
+        return vec![hopeless];
     }
+    let (missed, new_node) = (MissedPool::of(context), new_node::cause(context));
+    let is_kept_off_new_node = new_node.is_some();
+    let mut causes = Vec::from_iter(new_node);
+    let of_pool = missed.as_ref().map(MissedPool::causes).unwrap_or_default();
+    // The pool is not empty if its nodes are only closed.
+    let is_closed = !of_pool.is_empty();
+    for cause in of_pool {
+        match causes.iter_mut().find(|known| known.code == cause.code) {
+            Some(known) => known.message = format!("{} {}", known.message, cause.message),
+            None => causes.push(cause),
+        }
+    }
+    let is_explained = !causes.is_empty();
+    let has_no_way_out = context.start.terms.is_held_to_ready_nodes
+        || context.pods.last().is_some_and(|pod| pod.provisioning.refusal.is_some());
     let stranded = no_warm_node_in_zone(context);
-    let unplaced = volume_not_bound(context).filter(|_| stranded.is_none()).or_else(|| unschedulable(context));
-    let missed_pool = flavor_misses_pool(context).or_else(|| warm_pool_empty(context));
-    [stranded, unplaced, missed_pool].into_iter().flatten().collect()
+    let unplaced = volume_not_bound(context).filter(|_| stranded.is_none()).or_else(|| {
+        unschedulable(context).filter(|_| !is_kept_off_new_node && (!is_explained || has_no_way_out))
+    });
+    let no_pool = flavor_misses_pool(context).or_else(|| warm_pool_empty(context, missed.as_ref()).filter(|_| !is_closed));
+    let is_explained = is_explained || stranded.is_some() || no_pool.is_some();
+    let otherwise = missed.filter(|_| !is_explained).and_then(|missed| missed.in_the_schedulers_words());
+    causes.extend([stranded, unplaced, no_pool, otherwise].into_iter().flatten());
+    causes
+}
+
+fn volumes_in_two_zones(context: &CauseContext) -> Option<Cause> {
+    let pod = context.pods.last().filter(|pod| pod.history.node().is_none() && pod.history.unschedulable.is_some())?;
+    let spec = &pod.history.latest.spec;
+    let volumes = spec.volume_claims().filter_map(|claim| Some((claim, context.start.volumes.get(claim)?.zones())));
+    let tied = Vec::from_iter(volumes.filter(|(_, zones)| !zones.is_empty()));
+    let is_shared = |zone: &String| tied.iter().all(|(_, zones)| zones.contains(zone));
+    let places = match &tied[..] {
+        [(_, zones), _, ..] if !zones.iter().any(is_shared) => {
+            listed(tied.iter().map(|(claim, zones)| format!("{claim} is in {}", zones.join(" or "))))
+        }
+        // Karpenter has read the volumes that we may not, and writes this for zones that exclude each other.
+        _ => {
+            let has_no_zone = pod.provisioning.refusal.as_ref()?.contains("/zone DoesNotExist");
+            let is_unread = !context.start.unseen_volumes().is_empty() && !spec.node_selector.contains_key(ZONE);
+            (has_no_zone && is_unread).then(|| format!("no zone holds all of {}", listed(spec.volume_claims())))?
+        }
+    };
+    Some(Cause::new(
+        Code::VolumesInTwoZones,
+        format!("No node can reach all of the Space's volumes: {places}."),
+        "Take one out of the Space's `volumes`, or restore a snapshot of it in the other's zone. Keep shared data on storage that every zone reaches, such as EFS.",
+    ))
 }
 
 /// Kueue adds its flavor's labels to the pod's selector as it lets the pod go.
@@ -146,14 +191,22 @@ fn unschedulable(context: &CauseContext) -> Option<Cause> {
     })
 }
 
-fn warm_pool_empty(context: &CauseContext) -> Option<Cause> {
+fn warm_pool_empty(context: &CauseContext, pool: Option<&MissedPool>) -> Option<Cause> {
     let missed = matches!(context.path, Path::Spare | Path::Cold)
         || (context.path == Path::Unknown && context.pods.iter().any(|pod| pod.provisioning.waiting.is_some()));
     let meant_to = matches!(context.start.terms.intended, Some((Path::Cold, _)));
     (missed && !meant_to && context.warm_nodes == Some(0)).then(|| {
+        let message = "At the request, no node that this Space can use held a running placeholder.";
+        if let Some(words) = pool.and_then(MissedPool::of_other_nodes) {
+            return Cause::new(
+                Code::WarmPoolEmpty,
+                format!("{message} Other nodes did. Scheduler: {words}"),
+                "Run `spaces-canary doctor` with this Space's template, to see whether any pool keeps its kind of node warm.",
+            );
+        }
         Cause::new(
             Code::WarmPoolEmpty,
-            "At the request, no node that this Space can use held a running placeholder.",
+            message,
             "Run `spaces-canary doctor` to see why, or raise the autoscaler's `min` if users drained the pool.",
         )
     })

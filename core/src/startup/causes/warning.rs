@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::kueue::is_on_our_workload;
-use super::{CauseContext, explains_others, phase_of};
+use super::{CauseContext, explains_others, is_background, new_node, phase_of};
 use crate::objects::{Event, Workspace};
 use crate::startup::evidence::Moment;
 use crate::startup::{Cause, Code, Ending, Path, Phase};
@@ -22,7 +22,7 @@ pub fn unexplained(context: &CauseContext, causes: &[Cause]) -> Option<(Cause, P
     let explained_by = |phase| causes.iter().map(|cause| cause.code).filter(move |code| explains(*code, phase));
     let is_news = |event: &&Event, phase| explained_by(phase).next().is_none() || event.reason != "FailedScheduling";
     let (event, phase) = slow
-        .take_while(|phase| explained_by(*phase).all(|code| code == Code::WarmPoolEmpty && is_overdue))
+        .take_while(|phase| explained_by(*phase).all(|code| is_background(code) && is_overdue))
         .find_map(|phase| Some((warning_in(context, phase).filter(|event| is_news(event, phase))?, phase)))?;
     let about = &event.involved_object;
     let cause = Cause::new(
@@ -62,6 +62,9 @@ fn fix_for(context: &CauseContext, event: &Event) -> String {
         "NodeNotReady" => {
             format!("Start from its node: `kubectl describe node {}`.", pod.and_then(|pod| pod.node()).unwrap_or("NODE"))
         }
+        _ if event.is_warning_on_a_node() => {
+            format!("Start from that object: `kubectl describe {} {}`.", about.kind.to_lowercase(), about.name)
+        }
         _ => format!("Start from that object: `kubectl describe {} {} -n {}`.", about.kind.to_lowercase(), about.name, context.namespace()),
     }
 }
@@ -71,8 +74,8 @@ pub fn explains(code: Code, phase: Phase) -> bool {
     let awaits_node = |phase| matches!(phase, Phase::Provision | Phase::Schedule);
     let also = match code {
         Code::EvictedUser | Code::Unschedulable => phase == Phase::Queue || awaits_node(phase),
-        Code::WarmPoolEmpty => awaits_node(phase),
-        Code::CrashLoop => phase == Phase::Readiness,
+        Code::WarmPoolEmpty | Code::WarmPoolMissed => awaits_node(phase),
+        Code::CrashLoop | Code::PostStartSlow => phase == Phase::Readiness,
         Code::NotReady | Code::OperatorStalled => phase == Phase::Available,
         _ => explains_others(code),
     };
@@ -81,7 +84,7 @@ pub fn explains(code: Code, phase: Phase) -> bool {
         .is_some_and(|own| own == phase || phase == Phase::Unknown || (awaits_node(own) && awaits_node(phase)))
 }
 
-/// The latest, but one that the scheduler repeats for every waiting pod only if there is no other.
+/// The latest of the Space's own, or else of its node's, or else one that the scheduler repeats for every waiting pod.
 fn warning_in<'a>(context: &CauseContext<'a>, phase: Phase) -> Option<&'a Event> {
     let falls_in = |at: Moment| {
         let mut stretches = context.timeline.stretches.iter().filter(|(of, _)| *of == phase);
@@ -89,7 +92,8 @@ fn warning_in<'a>(context: &CauseContext<'a>, phase: Phase) -> Option<&'a Event>
     };
     let warnings = context.start.events_where(|event| event.is_warning() && can_delay(event, phase));
     let ours = warnings.into_iter().filter(|(at, event)| falls_in(*at) && is_on_our_object(context, event));
-    ours.max_by_key(|(at, event)| (event.reason != "FailedScheduling", *at)).map(|(_, event)| event)
+    let best = ours.max_by_key(|(at, event)| (event.reason != "FailedScheduling", !event.is_warning_on_a_node(), *at));
+    best.map(|(_, event)| event)
 }
 
 /// These come in many a healthy start, and say nothing of the phases that follow them.
@@ -97,12 +101,20 @@ fn can_delay(event: &Event, phase: Phase) -> bool {
     match event.reason.as_str() {
         "FailedScheduling" => matches!(phase, Phase::Provision | Phase::Schedule),
         "Unhealthy" => phase >= Phase::Start,
+        _ if event.is_warning_on_a_node() => (Phase::Provision..=Phase::Readiness).contains(&phase),
         _ => event.involved_object.kind != "Workload" || phase == Phase::Queue,
     }
 }
 
 fn is_on_our_object(context: &CauseContext, event: &Event) -> bool {
     let (about, name) = (&event.involved_object, context.start.name());
+    if event.is_warning_on_a_node() {
+        return context.pods.iter().any(|pod| {
+            pod.history.node() == Some(&about.name)
+                || new_node::nodes_for(context, pod).contains(about.name.as_str())
+                || new_node::claims_for(context, pod).contains(about.name.as_str())
+        });
+    }
     let deployment = Workspace::deployment_name(name);
     about.namespace == context.namespace()
         && match about.kind.as_str() {

@@ -3,6 +3,7 @@
 //! A history keeps the earliest sighting of each fact, so repeats change nothing and order matters little.
 
 mod claim;
+mod node_states;
 mod outages;
 mod pod;
 mod workspace;
@@ -10,6 +11,7 @@ mod workspace;
 use std::time::Duration;
 
 pub use claim::{ClaimHistory, NodeHistory};
+pub use node_states::NodeStates;
 pub use outages::NodeOutages;
 pub use pod::{Crash, PodHistory, RunState, names_volume_conflict};
 pub use workspace::WorkspaceHistory;

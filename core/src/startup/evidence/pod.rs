@@ -45,6 +45,8 @@ pub struct PodHistory {
     pub unschedulable: Option<Moment>,
     /// The scheduler's latest words on why.
     pub refusal: Option<String>,
+    /// Its first, from before any node came for the pod.
+    pub first_refusal: Option<String>,
     /// The scheduler passed over a node for no other reason than where the pod's volume is.
     pub volume_conflict: bool,
     /// When the scheduler, having found no room, named a node: a hint of preemption, and no proof.
@@ -69,6 +71,7 @@ impl PodHistory {
             ungated: None,
             unschedulable: None,
             refusal: None,
+            first_refusal: None,
             volume_conflict: false,
             nominated: None,
             bound: None,
@@ -92,6 +95,7 @@ impl PodHistory {
         if let Some(condition) = pod.unschedulable() {
             now.mark(&mut self.unschedulable);
             self.refusal = Some(condition.message.clone());
+            self.first_refusal.get_or_insert_with(|| condition.message.clone());
             self.volume_conflict |= names_volume_conflict(&condition.message);
             if pod.status.nominated_node_name.as_ref().is_some_and(|node| !node.is_empty()) {
                 now.mark(&mut self.nominated);

@@ -1,5 +1,6 @@
 //! The core, tested on recordings of the real controllers and on edited copies of them.
 
+mod blocked;
 mod causes;
 mod claims;
 mod evictions;
@@ -7,6 +8,7 @@ mod kubelet;
 mod late_pods;
 mod namespace;
 mod nodes;
+mod notices;
 mod properties;
 mod queue;
 mod recording;
@@ -28,7 +30,7 @@ use crate::testing::{fixture, from_json};
 use crate::trace;
 
 /// The fixtures that hold recordings, each with an `expected.json`.
-const FOLDERS: [&str; 2] = ["traces", "troubles"];
+const FOLDERS: [&str; 3] = ["traces", "troubles", "blocked"];
 
 /// A recording's lines, to be edited.
 #[derive(Clone, Debug)]
@@ -149,6 +151,21 @@ impl Trace {
 
     /// What `explain` makes of the objects that are left at the end.
     fn rebuilt(&self) -> Analysis {
+        self.rebuilt_without(Vec::new())
+    }
+
+    /// The same for an account with only its namespace's rights.
+    fn rebuilt_by_its_user(&self) -> Analysis {
+        let is_outside = |line: &Value| {
+            let object = &line["object"];
+            let about = if is_event(line) { &object["involvedObject"] } else { &object["metadata"] };
+            about["namespace"] != "hyperpod-ns-team-a"
+        };
+        let unreadable = vec![Feed::Nodes, Feed::NodeClaims, Feed::Placeholders, Feed::Workloads];
+        self.clone().without(is_outside).rebuilt_without(unreadable)
+    }
+
+    fn rebuilt_without(&self, unreadable: Vec<Feed>) -> Analysis {
         fn last_of<T: serde::de::DeserializeOwned>(trace: &Trace, test: impl Fn(&Value) -> bool) -> Vec<T> {
             let objects = trace.0.iter().filter(|line| test(line)).map(|line| &line["object"]);
             let by_uid: BTreeMap<_, _> = objects.map(|object| (object["metadata"]["uid"].as_str(), object)).collect();
@@ -164,6 +181,7 @@ impl Trace {
             placeholders: last_of(self, |line| is(line, "Pod") && !is_part(line)),
             nodes: last_of(self, |line| is(line, "Node")),
             events: last_of(self, is_event),
+            unreadable,
             ..Collected::default()
         };
         let now = time(self.0.last().unwrap());

@@ -178,6 +178,7 @@ state_namespace = {{ include "spaces-canary.stateNamespace" . | toJson }}
 {{- include "spaces-canary.tomlKeys" (omit .Values.cloudwatch "enabled") }}
 {{- end }}
 {{- $watch := pick .Values.watch "good_within" "objective" "max_teams" }}
+{{- if and .Values.watch.enabled .Values.watch.events }}{{ $_ := set $watch "events" true }}{{ end }}
 {{- if and .Values.watch.enabled .Values.watch.allNamespaces }}
   {{- $_ := set $watch "all_namespaces" true }}
 {{- else if .Values.watch.enabled }}

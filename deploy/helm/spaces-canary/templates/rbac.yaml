@@ -29,6 +29,7 @@ metadata:
 {{- $_ := set $places "resume" $resumed }}
 {{- if .Values.watch.enabled }}
   {{- $_ := set $places "watch" (ternary $wholeCluster (include "spaces-canary.watchedNamespaces" . | fromJsonArray) .Values.watch.allNamespaces) }}
+  {{- if .Values.watch.events }}{{ $_ := set $places "events" (get $places "watch") }}{{ end }}
 {{- end }}
 
 {{- range $purpose, $namespaces := $places }}

@@ -87,6 +87,8 @@ impl Slot {
             pool: "warm/cpu".into(),
             planned,
             ready: Some(ready),
+            unusable: 0,
+            rival_resize_at: None,
             nodes: None,
             newest_node_at,
         }
