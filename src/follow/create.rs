@@ -13,7 +13,7 @@ const MAX_THROTTLED: Duration = Duration::from_secs(30);
 #[derive(Debug, PartialEq)]
 pub enum Reply {
     Rejected(String),
-    /// Nothing was stored and another try may work.
+    /// Nothing was stored and another try may work. That try is timed afresh.
     Retry,
     /// It may or may not have been stored.
     Lost,

@@ -106,7 +106,8 @@ pub fn serves<'a>(
 
 /// Whether a placeholder is meant to fill its node, so that a Space that asks for `need` preempts by design.
 ///
-/// `room` is what DaemonSets leave of the node. A small placeholder that leaves no room is a mistake, and not this.
+/// `room` is what DaemonSets leave of the node. A placeholder that leaves no room but takes under three quarters of
+/// it is a mistake, and not this.
 pub fn fills_its_node(placeholder: &Resources, room: &Resources, need: &Resources) -> bool {
     let takes_most = |name: &String| placeholder.get(name).millis * 4 >= room.get(name).millis * 3;
     room.holds(need) > 0

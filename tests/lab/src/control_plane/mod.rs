@@ -17,6 +17,7 @@ use credentials::{CONTROL_PLANE_USER, Credentials};
 use process::{Folder, Process};
 
 /// No node lifecycle, since no kubelet sends heartbeats. No CronJobs, since their pods cannot run.
+/// Without `resourcequota` no quota is enforced, so `namespace-quota` is tested on recordings.
 const CONTROLLERS: &str = "daemonset,deployment,replicaset,job,garbagecollector,namespace,serviceaccount,\
     root-ca-cert-publisher,persistentvolume-binder,pvc-protection,pv-protection,clusterrole-aggregation";
 
