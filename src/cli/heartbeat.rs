@@ -38,7 +38,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
         (sink.send_heartbeat(swept.as_ref().ok().map(|swept| swept.leftovers), &config).await, swept)
     };
     let ((sent, swept), flushed) = futures::join!(beat, sink.flush());
-    sent.and(flushed)?;
+    flushed.and(sent)?;
     swept?;
     Ok(Exit::Fine)
 }

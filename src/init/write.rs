@@ -1,4 +1,6 @@
 //! A draft as a commented config file, or as the chart's values.
+//!
+//! Serializers spell the values. The lines are laid out here, since no YAML crate writes whole lines of comment.
 
 use canary_core::objects::NODE_POOL;
 use canary_core::pool::placement::is_in;

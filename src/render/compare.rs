@@ -146,7 +146,7 @@ fn tail_name(row: &PathChange, tail: &Tail) -> String {
 fn mishap_name(row: &MishapRow) -> String {
     let what = match row.mishap {
         Mishap::Failed => "failed or found the pool full",
-        Mishap::Late => "came up past their target",
+        Mishap::Late => "came up later than promised",
         Mishap::SlowerPath => "took a slower path",
         Mishap::NewNode => "needed a new node",
         Mishap::Cause => &format!("had the cause {}", text::listed(row.cause)),

@@ -16,7 +16,7 @@ fn bad_flags_and_a_missing_kubeconfig_need_no_cluster() {
     assert_refused(offline("run --deadline 30").finish(), 2, "give a unit");
     assert_refused(offline("run --memory 8GB").finish(), 2, "memory as 8Gi");
     assert_refused(offline("run --config /nonexistent.toml").finish(), 2, "cannot read the config file");
-    assert_refused(offline("drill --spaces 101").finish(), 2, "1..=100");
+    assert_refused(offline("drill --spaces 101").finish(), 2, "at most 100");
     assert_refused(offline("explain --from /dev/null").finish(), 2, "line 1: the file is empty");
     assert_refused(offline("run").finish(), 3, "no kubeconfig found");
 }
@@ -31,6 +31,9 @@ fn what_the_cluster_lacks_or_refuses_is_named() {
     assert_refused(probe(&lab, "--path cold --cold-node-pool spaces").finish(), 2, "has no taint");
 
     let reader = lab.user(json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]));
+    let all_else =
+        json!([{"apiGroups": ["coordination.k8s.io", "kueue.x-k8s.io"], "resources": ["*"], "verbs": ["*"]}]);
+    lab.grant(&reader, "", all_else);
     let refused = probe(&lab, "").env("KUBECONFIG", &reader.kubeconfig).finish();
     assert_refused(refused, 3, "Grant `create` on workspaces.workspace.jupyter.org");
 
@@ -109,7 +112,7 @@ fn a_misspelt_name_is_not_taken_for_an_empty_namespace_or_a_good_manifest() {
         canary(&lab, &format!("{command} -n team-typo")).finish().exits(2).says("there is no namespace team-typo");
     }
     let rehearsed = probe(&lab, "--dry-run --queue typo --storage-class typo").finish();
-    rehearsed.says("there is no LocalQueue typo").says("there is no StorageClass typo");
+    rehearsed.says("There is no LocalQueue typo").says("there is no StorageClass typo");
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn the_only_team_its_only_queue_and_the_only_cold_pool_are_taken() {
     let chosen = manifest(&lab, "", "using LocalQueue notebooks");
     assert_eq!(
         [&chosen["metadata"]["namespace"], &chosen["metadata"]["labels"][QUEUE_LABEL]],
-        [NAMESPACE, "notebooks"]
+        [NAMESPACE, "spaces-canary"]
     );
 
     copy(&lab, "NodePool", "", "spaces-canary-cold", "chilly");

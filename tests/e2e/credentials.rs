@@ -26,7 +26,9 @@ fn a_plugin_that_fails_or_is_refused_is_not_run_for_every_request_and_is_used_on
         let exec = json!({"apiVersion": version, "command": "sh", "args": ["-c", script, credential]});
         let proxy = lab.proxy();
         proxy.accept_only(&["token"]);
-        let watching = canary(&lab, "watch -A").env("KUBECONFIG", proxy.kubeconfig_with(json!({"exec": exec}))).start();
+        let watching = canary(&lab, &format!("watch -A --journal {name}.jsonl"))
+            .env("KUBECONFIG", proxy.kubeconfig_with(json!({"exec": exec})))
+            .start();
         lab.wait_until("the watches", || watching.stderr().contains("watching Spaces"));
         (proxy, watching)
     });

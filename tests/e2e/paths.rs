@@ -69,11 +69,12 @@ fn each_path_is_taken_proved_journalled_and_replayed_alike() {
     }
     let state = lab.env().into_iter().find(|(name, _)| name == "XDG_STATE_HOME").unwrap().1;
     assert_eq!(std::fs::read_to_string(format!("{state}/spaces-canary/journal.jsonl")).unwrap(), printed);
-    let is_create = |request: &Request| request.verb == "create" && request.resource == "workspaces";
+    let is_create =
+        |request: &Request| request.verb == "create" && request.resource == "workspaces" && !request.dry_run;
     let create = lab.requests_by(CANARY_USER).into_iter().find(is_create).unwrap();
     assert_has(
         &create.body["metadata"]["labels"],
-        json!({"kueue.x-k8s.io/queue-name": LOCAL_QUEUE, "kueue.x-k8s.io/priority-class": PRIORITY_CLASS}),
+        json!({"kueue.x-k8s.io/queue-name": "spaces-canary", "kueue.x-k8s.io/priority-class": PRIORITY_CLASS}),
     );
 }
 

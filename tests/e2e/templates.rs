@@ -29,8 +29,10 @@ fn the_templates_queue_is_kept() {
         "metadata": {"name": "notebooks", "namespace": NAMESPACE}, "spec": {"clusterQueue": CLUSTER_QUEUE},
     }));
     patch_template(&lab, json!({"baseLabels": [{"key": QUEUE_LABEL, "value": "notebooks"}]}));
-    probe(&lab, "").finish().exits(0);
-    assert_has(&labels_of_probe(&lab), json!({QUEUE_LABEL: "notebooks"}));
+    assert_has(
+        &probe(&lab, "").finish().exits(0).result(),
+        json!({"team_queue": "notebooks", "queue": "spaces-canary"}),
+    );
 }
 
 #[test]

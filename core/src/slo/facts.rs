@@ -217,7 +217,7 @@ pub struct UserCounts {
     pub starts: u64,
     pub failed: u64,
     pub abandoned: u64,
-    /// Of the starts that can be judged, those within the target.
+    /// Of the starts that can be judged, those within the promise.
     pub within: GoodCount,
 }
 

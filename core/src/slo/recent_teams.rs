@@ -19,7 +19,7 @@ pub struct RecentTeams {
     max_teams: usize,
     pub objective: Option<f64>,
     plans: Vec<Plan>,
-    /// Whether each start was within the target, newest first.
+    /// Whether each start was within the promise, newest first.
     named: BTreeMap<String, VecDeque<bool>>,
     others: VecDeque<bool>,
 }

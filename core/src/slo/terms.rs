@@ -34,7 +34,7 @@ pub struct ReportTerms {
     pub selection: Selection,
     /// What users are promised, if the config says. A start that was stored with its own target keeps that.
     pub users_target_ms: Option<f64>,
-    /// The share of each team's starts that must be within the target.
+    /// The share of each team's starts that must be within the promise.
     pub users_objective: Option<f64>,
     /// The namespaces that the config names.
     pub expected_teams: Vec<String>,

@@ -37,9 +37,7 @@ impl Preflight<'_> {
             }
         }
         gates.extend(vec![self.volume_would_leak(), leftovers]);
-        if gates.user_would_wait.is_none() {
-            self.choose_queue(spaces, &mut clearance).await?;
-        }
+        self.choose_queue(spaces, &mut clearance).await?;
         Ok(clearance)
     }
 

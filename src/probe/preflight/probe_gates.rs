@@ -66,7 +66,8 @@ impl Preflight<'_> {
             self.ask_team_queue(gates).await?;
         }
         let mut rooms = Rooms::new(self.api, cluster, &self.unsteered_in(question.zone).pod);
-        if gates.are_open() {
+        // Also when a user would wait, so that a dry run has its manifest.
+        if gates.held_by.is_empty() {
             self.steer_and_ask(question, observer, &mut rooms, &mut clearance).await?;
             self.choose_queue(1, &mut clearance).await?;
         }

@@ -38,7 +38,7 @@ impl Preflight<'_> {
 
     /// Sends the steered Spaces through a queue of their own, unless nobody can be preempted in the team's.
     pub(super) async fn choose_queue(&self, spaces: usize, clearance: &mut Clearance) -> Result<(), ApiError> {
-        let Some(steered) = &clearance.steered else { return Ok(()) };
+        let (Some(steered), None) = (&clearance.steered, &clearance.gates.user_would_wait) else { return Ok(()) };
         let queueing = steered.queueing(&self.queues);
         let queue = match queueing.route() {
             Ok(QueueRoute::NoQueue | QueueRoute::TeamQueue) => return Ok(()),

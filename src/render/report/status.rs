@@ -92,7 +92,7 @@ fn of_teams(report: &Report) -> Option<String> {
         0 => String::new(),
         gaps => format!(", with {} in the record", text::count(gaps, "gap")),
     };
-    Some(format!("Real users: {share} of {starts} came up within the target{gaps}."))
+    Some(format!("Real users: {share} of {starts} came up within the promise{gaps}."))
 }
 
 /// As in `1 missed, 2 met`.

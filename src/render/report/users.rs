@@ -15,7 +15,7 @@ pub const TEAMS: &str = "Real users by team";
 const MOST_TEMPLATE_ROWS: usize = 40;
 
 pub fn teams(report: &Report) -> TextTable {
-    let figures = ["Within target", "95% interval", "New", "Resumed", "Its probe"];
+    let figures = ["Within promise", "95% interval", "New", "Resumed", "Its probe"];
     let mut table = TextTable::by_cluster(TEAMS, &["Team", "Status", "Objective"], &figures);
     for team in teams_worst_first(report) {
         let within =
@@ -38,7 +38,7 @@ pub fn teams(report: &Report) -> TextTable {
 pub fn team_notes(report: &Report) -> Vec<String> {
     let any = |is_so: fn(&Team) -> bool| report.teams.iter().any(is_so);
     let notes = [
-        (true, "A start is within the target or not, whatever path it took.".to_owned()),
+        (true, "A start is within the promise or not, whatever path it took.".to_owned()),
         (any(|team| team.objective.is_none()), "To judge teams, set `objective` under [watch] in --config.".into()),
         (
             any(|team| team.starts.beside.probe.is_none()),
@@ -52,7 +52,7 @@ pub fn team_notes(report: &Report) -> Vec<String> {
 pub fn objective(team: &Team) -> String {
     match (team.objective, team.target_ms) {
         (Some(objective), target_ms) => format::share_in(objective, target_ms),
-        (None, Some(target_ms)) => format!("none; target {}", text::span_ms(target_ms)),
+        (None, Some(target_ms)) => format!("none; promised {}", text::span_ms(target_ms)),
         (None, None) => "none".into(),
     }
 }
@@ -69,7 +69,7 @@ fn templates(team: &Team) -> impl Iterator<Item = (Option<&str>, &Breakdown)> {
 }
 
 pub fn by_template(report: &Report) -> TextTable {
-    let figures = ["Within target", "p50", "p90", "Its probe"];
+    let figures = ["Within promise", "p50", "p90", "Its probe"];
     let mut table = TextTable::by_cluster("Real users by template", &["Team", "Template", "Start"], &figures);
     table.columns.push(Column { heading: "Main cause when late", is_figure: false });
     for team in teams_worst_first(report) {
@@ -120,7 +120,7 @@ pub fn plans(report: &Report) -> TextTable {
 }
 
 pub fn all(report: &Report) -> TextTable {
-    let figures = ["Starts", "Failed", "Abandoned", "Target", "Within it"];
+    let figures = ["Starts", "Failed", "Abandoned", "Promise", "Within it"];
     let mut table = TextTable::by_cluster("All real users", &["Start"], &figures);
     for users in &report.users {
         let cells = [

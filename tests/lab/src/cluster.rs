@@ -93,7 +93,7 @@ impl Cluster {
             upstream_crds: upstream.is_some(),
             admin: control_plane.api(ADMIN_USER)?,
             users: AtomicUsize::default(),
-            baseline: Baseline::record(&api).await?,
+            baseline: Baseline::record(&api, control_plane.etcd()?).await?,
             stand_ins: Vec::new(),
             _mirrors: mirrors,
             _webhooks: webhooks,

@@ -79,7 +79,7 @@ impl ClusterReader<'_> {
                 }
                 Some(promise) => {
                     facts.notes.push(format!(
-                        "CloudWatch knows starts only as within the target or not, and a plan promises {}. \
+                        "CloudWatch knows starts only as within the promise or not, and a plan promises {}. \
                          Set [watch] good_within to that, or report from the journal.",
                         text::span(promise.within)
                     ));

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -21,7 +22,13 @@ const AT_ONCE: usize = 8;
 pub struct Baseline {
     /// Owners come before what they make.
     kinds: Vec<Kept>,
+    etcd: Api,
+    /// As they were when the last restore began.
+    keys: Keys,
 }
+
+/// Each of etcd's keys, with the revision of its last write.
+type Keys = BTreeSet<(String, String)>;
 
 struct Kept {
     resource: Resource,
@@ -29,7 +36,8 @@ struct Kept {
 }
 
 impl Baseline {
-    pub async fn record(api: &Api) -> Result<Self> {
+    pub async fn record(api: &Api, etcd: Api) -> Result<Self> {
+        let keys = keys(&etcd).await?;
         let mut kinds = Vec::new();
         // Events are cleared in bulk, and the API server looks after IP addresses.
         let swept = |resource: &Resource| resource.stored && !matches!(resource.kind.as_str(), "Event" | "IPAddress");
@@ -43,13 +51,27 @@ impl Baseline {
             kinds.push(Kept { resource, objects });
         }
         kinds.sort_by_key(|kept| REGROWING.iter().position(|kind| *kind == kept.resource.kind));
-        Ok(Self { kinds })
+        Ok(Self { kinds, etcd, keys })
+    }
+
+    /// The kinds that have been written since the last time. Listing every kind would cost more than most tests do.
+    async fn written_kinds(&mut self) -> Result<BTreeSet<usize>> {
+        let before = std::mem::replace(&mut self.keys, keys(&self.etcd).await?);
+        let written: BTreeSet<&str> =
+            before.symmetric_difference(&self.keys).flat_map(|(key, _)| key.split('/').take(4)).collect();
+        let is_suspect = |Resource { kind, plural, .. }: &Resource| {
+            // etcd keeps these three under older names.
+            let older = [("nodes", "minions"), ("ingresses", "ingress"), ("replicationcontrollers", "controllers")];
+            let folder = older.iter().find(|(now, _)| now == plural).map_or(plural.as_str(), |(_, folder)| folder);
+            written.contains(folder) || REGROWING.contains(&kind.as_str())
+        };
+        Ok((0..self.kinds.len()).filter(|index| is_suspect(&self.kinds[*index].resource)).collect())
     }
 
     /// Fails on what is quicker to cure with a new cluster: changed CRDs, or a deleted namespace of ours.
     pub async fn restore(&mut self, api: &Api) -> Result<()> {
         let deadline = Instant::now() + PATIENCE / 2;
-        let mut suspects: BTreeSet<usize> = (0..self.kinds.len()).collect();
+        let mut suspects = self.written_kinds().await?;
         loop {
             let listing = stream::iter(&suspects).map(|index| api.list_metadata(&self.kinds[*index].resource));
             let lists: Vec<_> = listing.buffered(AT_ONCE).try_collect().await?;
@@ -121,6 +143,17 @@ impl Kept {
         }
         Ok(dirty)
     }
+}
+
+async fn keys(etcd: &Api) -> Result<Keys> {
+    let [key, range_end] = ["/registry/", "/registry0"].map(|key| BASE64_STANDARD.encode(key));
+    let range = etcd
+        .call("POST", "/v3/kv/range", JSON, &json!({"key": key, "range_end": range_end, "keys_only": true}))
+        .await?;
+    let read = |found: &Value| {
+        Ok((String::from_utf8(BASE64_STANDARD.decode(found.text("/key"))?)?, found.text("/mod_revision").into()))
+    };
+    range.items("/kvs").iter().map(read).collect()
 }
 
 /// The API server's lease on its own identity is not the lab's to keep or remove.
