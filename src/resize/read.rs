@@ -36,7 +36,12 @@ impl Resizer<'_> {
         for name in record.config_maps.keys() {
             present.extend(read::config_map(self.api, &pool.namespace, name).await?);
         }
-        Ok(Resize { pool: pool.clone(), placeholders: record.replicas, writes: resize::release(&record, &present), rival: None })
+        Ok(Resize {
+            pool: pool.clone(),
+            placeholders: record.replicas,
+            writes: resize::release(&record, &present),
+            rival: None,
+        })
     }
 
     pub async fn every_pool(self) -> Result<Vec<PoolName>, ResizeError> {
@@ -47,7 +52,8 @@ impl Resizer<'_> {
     /// The plan's pool, and all that was found with it.
     pub(super) async fn find(self, plan: &Plan) -> Result<(Deployment, WarmPools), ResizeError> {
         let mut pools = read::warm_pools(self.api, &self.config.warm_pool).await?;
-        let is_missing = |found| matches!(resize::choose(plan.pool.as_ref(), found), Err(ResizeRefusal::NotAPool { .. }));
+        let is_missing =
+            |found| matches!(resize::choose(plan.pool.as_ref(), found), Err(ResizeRefusal::NotAPool { .. }));
         if pools.deployments.as_deref().is_ok_and(is_missing) {
             pools = read::every_warm_pool(self.api, &self.config.warm_pool).await?;
         }

@@ -144,7 +144,9 @@ impl Resizer<'_> {
         let blocked = warm::held_in_vain(&pods, &held, Some(&self.volume_slots(&held).await?));
         let is_in_vain = |pod: &&Pod| blocked.iter().any(|(node, _)| pod.node() == Some(&node.metadata.name));
         let in_vain = pods.iter().filter(|pod| pod.is_ready()).filter(is_in_vain).count();
-        let named = blocked.iter().map(|(node, why)| UnusableNode { node: node.metadata.name.clone(), reason: why.to_string() });
+        let named = blocked
+            .iter()
+            .map(|(node, why)| UnusableNode { node: node.metadata.name.clone(), reason: why.to_string() });
         Ok(PoolNodes {
             ready: pool.status.ready_replicas.saturating_sub(in_vain),
             unusable: named.collect(),

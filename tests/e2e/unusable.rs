@@ -76,7 +76,9 @@ fn a_waiting_user_gets_one_event_before_the_space_is_up() {
     let first = watch();
     lab.create_space(Space::new("notebook"));
 
-    lab.wait_until("the cause in an Event", || told().iter().any(|it| it["message"].to_string().contains("queue-full")));
+    lab.wait_until("the cause in an Event", || {
+        told().iter().any(|it| it["message"].to_string().contains("queue-full"))
+    });
     let described = lab.kubectl().args(["describe", "workspace", "notebook", "-n", NAMESPACE]).finish().exits(0).stdout;
     assert!(described.contains("Warning  SlowStart") && described.contains("Your team's quota"), "{described}");
 

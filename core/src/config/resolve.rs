@@ -124,7 +124,8 @@ fn pool(table: &PoolTable, folder: &Path, applier: Applier, read_plan: ReadPlan)
 
 /// A table that only says what users are promised turns no watching on.
 fn scope(watch: &WatchTable) -> Result<Option<Scope>, ConfigError> {
-    let has_terms = watch.good_within.is_some() || watch.objective.is_some() || watch.max_teams.is_some() || watch.events;
+    let has_terms =
+        watch.good_within.is_some() || watch.objective.is_some() || watch.max_teams.is_some() || watch.events;
     match (watch.all_namespaces, watch.namespaces.as_slice()) {
         (true, _) => Ok(Some(Scope::AllNamespaces)),
         (false, []) if has_terms => Ok(None),

@@ -192,7 +192,8 @@ impl Pod {
 
     /// By its kubelet, which had admitted it.
     pub fn was_evicted(&self) -> bool {
-        self.status.reason.as_deref() == Some("Evicted") && is_eviction(self.status.message.as_deref().unwrap_or_default())
+        self.status.reason.as_deref() == Some("Evicted")
+            && is_eviction(self.status.message.as_deref().unwrap_or_default())
     }
 
     pub fn has_run(&self) -> bool {

@@ -30,7 +30,9 @@ impl Blockage {
     /// tolerate more than a Space does.
     pub fn under(placeholder: &PodSpec, node: &Node) -> Option<Self> {
         let is_trouble = |taint: &Taint| TROUBLES.iter().any(|prefix| taint.key.starts_with(prefix));
-        Self::by(node, |taint| is_trouble(taint) || !Placement::from(placeholder).tolerates(std::slice::from_ref(taint)))
+        Self::by(node, |taint| {
+            is_trouble(taint) || !Placement::from(placeholder).tolerates(std::slice::from_ref(taint))
+        })
     }
 
     fn by(node: &Node, repels: impl Fn(&Taint) -> bool) -> Option<Self> {
@@ -57,7 +59,9 @@ impl Blockage {
             Self::Tainted(_) if has(HEALTH) => {
                 "HyperPod's health checks set this taint while they test a node, and when it fails. Wait for them, or replace the node"
             }
-            Self::Tainted(_) if has("-pressure") => "The kubelet lifts this taint once the node has enough of that again",
+            Self::Tainted(_) if has("-pressure") => {
+                "The kubelet lifts this taint once the node has enough of that again"
+            }
             Self::Tainted(_) if has("not-ready") => {
                 "An agent on the node lifts this taint once it runs. Check that its DaemonSet has a Ready pod there"
             }
@@ -70,7 +74,8 @@ impl Blockage {
 }
 
 const DRAINING_FIX: &str = "Karpenter is draining the node, and waits for pods with `do-not-disrupt`. Delete the placeholder there, so that it moves";
-pub const NO_SLOT_FIX: &str = "An instance takes only so many volumes. Keep more, smaller nodes warm, or choose an instance type that takes more";
+pub const NO_SLOT_FIX: &str =
+    "An instance takes only so many volumes. Keep more, smaller nodes warm, or choose an instance type that takes more";
 
 /// Follows a node's name.
 impl std::fmt::Display for Blockage {

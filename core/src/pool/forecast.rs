@@ -45,7 +45,8 @@ impl Capacity {
             let (coexist, spare) = (room.spaces(team, is_held), room.spaces(team, |node| !is_held(node)));
             return Self { coexist, spare, preempt: 0 };
         }
-        let (priority, may_preempt) = (pod.scheduler_priority(classes), pod.class_that_never_preempts(classes).is_none());
+        let (priority, may_preempt) =
+            (pod.scheduler_priority(classes), pod.class_that_never_preempts(classes).is_none());
         let standing = placeholders.iter().filter(|pod| !may_preempt || pod.spec.priority >= Some(priority));
         let unyielding: BTreeSet<&str> = standing.filter_map(|pod| held_node(pod)).collect();
         let (need, idle) = (pod.requests(), Load::default());

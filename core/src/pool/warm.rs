@@ -54,7 +54,8 @@ pub fn held_in_vain<'a, 'p>(
     nodes: &'a [Node],
     loads: Option<&Loads>,
 ) -> Vec<(&'a Node, Blockage)> {
-    let holders: BTreeMap<&str, &Pod> = placeholders.into_iter().filter_map(|pod| Some((held_node(pod)?, pod))).collect();
+    let holders: BTreeMap<&str, &Pod> =
+        placeholders.into_iter().filter_map(|pod| Some((held_node(pod)?, pod))).collect();
     let blocked = nodes.iter().filter_map(|node| {
         let name = node.metadata.name.as_str();
         let is_full = loads.and_then(|loads| loads.get(name)?.volume_slots) == Some(0);

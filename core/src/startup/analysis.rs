@@ -72,7 +72,8 @@ impl Start {
         let path = last.map_or(Path::Unknown, |pod| self.path_of(pod.history));
         let needed_node =
             path == Path::Cold || (!path.is_warm() && views.iter().any(|pod| pod.provisioning.waiting.is_some()));
-        let warm_paths = last.filter(|_| path == Path::Unknown && !needed_node).and_then(|pod| self.slowest_warm_path(pod));
+        let warm_paths =
+            last.filter(|_| path == Path::Unknown && !needed_node).and_then(|pod| self.slowest_warm_path(pod));
         let limits = self.limits(path, warm_paths, needed_node, ending);
         let warm_nodes = self.warm_nodes(&views);
 
@@ -181,7 +182,8 @@ impl Start {
         /// No node is launched and Ready within this time.
         const TOO_SOON_FOR_A_NODE: Duration = Duration::from_secs(10);
         let history = pod.history;
-        let waited = history.bound.filter(|_| self.before.is_blind(Feed::Nodes))?.at.saturating_sub(history.ungated?.earliest);
+        let waited =
+            history.bound.filter(|_| self.before.is_blind(Feed::Nodes))?.at.saturating_sub(history.ungated?.earliest);
         let was_refused = history.unschedulable.is_some() || !self.events_on(history, &["FailedScheduling"]).is_empty();
         // Events expire oldest first, and the pod's creation comes before any refusal.
         let has_every_event = !self.events(&["SuccessfulCreate"]).is_empty();

@@ -109,7 +109,9 @@ fn in_words(code: Code) -> Option<(&'static str, &'static str)> {
             "You can take one out of the Space, or an admin can copy it to the other zone.",
         ),
         Code::VolumeNotBound => ("Its disk has not been created", ADMIN),
-        Code::VolumeNotAttached => ("Its disk has not reached its machine", "If that lasts ten minutes, tell your admin."),
+        Code::VolumeNotAttached => {
+            ("Its disk has not reached its machine", "If that lasts ten minutes, tell your admin.")
+        }
         Code::VolumeOwnership => (
             "Every file on its disk is being checked",
             "You can keep fewer files there, or an admin can turn the check off.",

@@ -92,7 +92,8 @@ impl Start {
             let end = pulled.into_iter().chain(later).map(|(at, _)| at.at).fold(ran, Duration::min);
             let seen_start = first("Pulling").map(|(at, _)| *at);
             let on_time = seen_start.filter(|start| start.earliest == start.at && start.at < end).map(|start| start.at);
-            let reported = pulled.and_then(|(_, event)| pull_times(&event.message)).map(|(_, took)| end.saturating_sub(took));
+            let reported =
+                pulled.and_then(|(_, event)| pull_times(&event.message)).map(|(_, took)| end.saturating_sub(took));
             let start = on_time.or(reported).or(seen_start.map(|start| start.at))?;
             Some(Pull { during: start..end, pulled: pulled.map(|(_, event)| *event), field_path })
         };
@@ -199,7 +200,9 @@ impl Start {
 impl Pull<'_> {
     /// How long it stood in line behind other pulls, by the kubelet's report.
     pub fn queued_for(&self) -> Duration {
-        self.pulled.and_then(|event| pull_times(&event.message)).map_or(Duration::ZERO, |(own, all)| all.saturating_sub(own))
+        self.pulled
+            .and_then(|event| pull_times(&event.message))
+            .map_or(Duration::ZERO, |(own, all)| all.saturating_sub(own))
     }
 }
 

@@ -124,7 +124,8 @@ pub fn reconstruct(collected: Collected, mut before: Snapshot, now: Timestamp) -
     for (earlier_tries, pod) in tries.into_iter().enumerate() {
         let workload = collected.workloads.iter().find(|workload| workload.pod_uid() == Some(&pod.metadata.uid));
         let reported = || admissions.iter().find(|(about, _)| about.names(&pod.metadata))?.1;
-        let admitted = workload.and_then(|workload| workload.status.conditions.holds_since("Admitted")).or_else(reported);
+        let admitted =
+            workload.and_then(|workload| workload.status.conditions.holds_since("Admitted")).or_else(reported);
         let mut history = pod_history(pod, admitted, requested, end, available.is_some());
         // Time in which an unknown pod may have run is not the operator's.
         if let Some(first) = history.first_mut().filter(|_| vanished.is_empty() && earlier_tries == 0) {

@@ -246,7 +246,8 @@ impl Start {
         let is_new = !deleted
             && !self.was_ready(name)
             && keep(&mut self.nodes, name, || NodeHistory::new(node), |history| history.observe(node, now));
-        let state = if deleted { Arc::new(Node { status: Default::default(), ..(**node).clone() }) } else { node.clone() };
+        let state =
+            if deleted { Arc::new(Node { status: Default::default(), ..(**node).clone() }) } else { node.clone() };
         let known = self.node_states.get(name).and_then(|states| states.at(Duration::MAX)).or(self.before.node(name));
         let has_changed = NodeStates::is_news(known, &state)
             && keep(&mut self.node_states, name, NodeStates::default, |states| states.push(now.at, state));

@@ -10,9 +10,9 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use crate::config::{Config, Scope};
 use crate::objects::{
-    CSINode, ClusterQueue, Cohort, Deployment, Event, Kind, LimitRange, LocalQueue, Namespace, Node, NodeClaim, NodePool,
-    OWN_QUEUE, PersistentVolume, PersistentVolumeClaim, Pod, PriorityClass, ResourceFlavor, StorageClass, Topology,
-    Workload, WorkloadPriorityClass, Workspace, WorkspaceAccessStrategy, WorkspaceTemplate,
+    CSINode, ClusterQueue, Cohort, Deployment, Event, Kind, LimitRange, LocalQueue, Namespace, Node, NodeClaim,
+    NodePool, OWN_QUEUE, PersistentVolume, PersistentVolumeClaim, Pod, PriorityClass, ResourceFlavor, StorageClass,
+    Topology, Workload, WorkloadPriorityClass, Workspace, WorkspaceAccessStrategy, WorkspaceTemplate,
 };
 
 #[derive(Clone, Debug, PartialEq)]

@@ -49,7 +49,7 @@ cloudwatch:
   region: "" # default: the one that IRSA or Pod Identity gives the pod
   timeout: 10s
 
-# Times real users' Spaces too, read-only. Beside CronJobs that takes a Deployment of one pod.
+# Times real users' Spaces too, and changes none. Beside CronJobs that takes a Deployment of one pod.
 # Also good_within, objective and max_teams, as in the config file's [watch].
 watch:
   enabled: false

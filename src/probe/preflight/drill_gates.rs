@@ -73,7 +73,8 @@ impl Preflight<'_> {
         let topologies = self.queues.topologies.as_deref().ok();
         let room = TopologyRoom { nodes: rooms.nodes.clone(), loads: &loads, unbound: &[], topologies };
         let placeholders = Vec::from_iter(cluster.placeholders());
-        Ok(Capacity::of(pod, &room, &placeholders, &[], self.queueing().team().ok().as_ref()))
+        let classes = read::all(self.api).await?.unwrap_or_default();
+        Ok(Capacity::of(pod, &room, &placeholders, &classes, self.queueing().team().ok().as_ref()))
     }
 
     fn by_flavor(&self, spaces: usize) -> Vec<(SpacePod, usize)> {

@@ -102,7 +102,8 @@ impl<'a> Preflight<'a> {
             steered: None,
             gates: Gates::new(self.config.safety.strict_gates),
             intended: None,
-            warm_nodes: warm.map(|warm| warm.iter().filter(|it| pools::missing_devices(&need, it.node).is_empty()).count()),
+            warm_nodes: warm
+                .map(|warm| warm.iter().filter(|it| pools::missing_devices(&need, it.node).is_empty()).count()),
             own_queue: None,
             workloads_elsewhere: None,
             is_held_to_ready_nodes: false,

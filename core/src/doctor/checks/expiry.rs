@@ -12,7 +12,8 @@ use crate::text::quote;
 /// <https://github.com/kubernetes-sigs/karpenter/issues/1928>.
 pub fn node_expiry(survey: &Survey, out: &mut Findings) -> Seen<()> {
     let pools = survey.deployments.as_ref()?.iter();
-    let pinning = pools.filter(|pool| pool.spec.template.metadata.annotations.do_not_disrupt.as_deref() == Some("true"));
+    let pinning =
+        pools.filter(|pool| pool.spec.template.metadata.annotations.do_not_disrupt.as_deref() == Some("true"));
     let pinned = pinning.map(|pool| survey.pools_of(pool)).collect::<Seen<Vec<_>>>()?.concat();
     for pool in survey.spaces_pools()? {
         let (name, claim) = (&pool.metadata.name, &pool.spec.template.spec);
@@ -24,7 +25,9 @@ pub fn node_expiry(survey: &Survey, out: &mut Findings) -> Seen<()> {
                      then takes no Space, and drains for good while it is billed.",
                     quote(after)
                 ))
-                .advise("This marks the present nodes as drifted, and they keep their own expiry until they are replaced:")
+                .advise(
+                    "This marks the present nodes as drifted, and they keep their own expiry until they are replaced:",
+                )
                 .run(FixCommand::patch_pool(pool, json!({"template": {"spec": {"expireAfter": "Never"}}})));
             }
             _ => out.ok(format!("No placeholder can leave an expired node of NodePool {name} draining for good.")),

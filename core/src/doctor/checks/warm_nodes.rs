@@ -58,7 +58,9 @@ fn rival(survey: &Survey, deployment: &Deployment, out: &mut Findings) {
         return out.ok(message);
     }
     out.warning(message)
-        .advise("Look for a CronJob or a GitOps tool that sets its replicas. Remove that, and put its hours into the plan.")
+        .advise(
+            "Look for a CronJob or a GitOps tool that sets its replicas. Remove that, and put its hours into the plan.",
+        )
         .run(FixCommand::kubectl("get cronjobs -A"));
 }
 

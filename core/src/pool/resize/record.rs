@@ -57,7 +57,16 @@ impl Record {
     }
 
     pub fn new(replicas: usize, found_at: Timestamp) -> Self {
-        Self { schema: SCHEMA, found_at, replicas, config_maps: BTreeMap::new(), applied_by: None, empty_until: None, set: None, rival_resizes: Vec::new() }
+        Self {
+            schema: SCHEMA,
+            found_at,
+            replicas,
+            config_maps: BTreeMap::new(),
+            applied_by: None,
+            empty_until: None,
+            set: None,
+            rival_resizes: Vec::new(),
+        }
     }
 
     /// False only if it names another.

@@ -13,7 +13,9 @@ pub enum ResizeRefusal {
     NotAPool { named: PoolName, pools: Vec<PoolName> },
     #[error("the cluster has the pools {}: name one atop the plan, as pool = \"NAMESPACE/DEPLOYMENT\"", listed(.0))]
     SeveralPools(Vec<PoolName>),
-    #[error("{pool} is a {kind}, and a plan can size only a Deployment: run its placeholders under one, or drop the plan")]
+    #[error(
+        "{pool} is a {kind}, and a plan can size only a Deployment: run its placeholders under one, or drop the plan"
+    )]
     NotADeployment { pool: PoolName, kind: String },
     #[error("{kind} {name} scales {pool}, and would undo the plan: delete it, or put the plan's hours into it")]
     Rival { pool: PoolName, kind: &'static str, name: String },

@@ -93,8 +93,10 @@ fn clusters() -> impl Strategy<Value = Cluster> {
         json!({"ladder": "{}", "linear": r#"{"nodesPerReplica": 1, "min": 2, "max": 2}"#}),
     ]);
     let settings = prop_oneof![linear, others].prop_map(settings);
-    (0..4_usize, prop::option::of(settings))
-        .prop_map(|(replicas, settings)| Cluster { controls: Controls { replicas, generation: 0, settings }, record: None })
+    (0..4_usize, prop::option::of(settings)).prop_map(|(replicas, settings)| Cluster {
+        controls: Controls { replicas, generation: 0, settings },
+        record: None,
+    })
 }
 
 proptest! {
@@ -202,7 +204,9 @@ fn the_first_record_opens_whole_and_a_newer_one_is_not_guessed_at() {
 #[test]
 fn a_size_that_we_did_not_set_is_recorded_once_and_a_run_that_was_killed_is_no_rival() {
     let mut cluster = Cluster { controls: Controls { replicas: 2, generation: 1, settings: None }, record: None };
-    let rivals = |cluster: &Cluster| Vec::from_iter(cluster.record.iter().flat_map(|it| &it.rival_resizes).map(|it| it.replicas));
+    let rivals = |cluster: &Cluster| {
+        Vec::from_iter(cluster.record.iter().flat_map(|it| &it.rival_resizes).map(|it| it.replicas))
+    };
     cluster.run(Some(5), 1);
     cluster.run(Some(5), usize::MAX);
     cluster.controls.generation += 1;

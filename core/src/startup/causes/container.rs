@@ -106,7 +106,8 @@ fn hook_of_rebuilt_start<'a>(context: &CauseContext<'a>) -> Option<&'a str> {
     let hooked = pod.history.latest.spec.containers.iter().find(|container| container.has_post_start_hook())?;
     let failed_probe = context.start.events_on(pod.history, &["Unhealthy"]).first().map(|(at, _)| at.at);
     let spent = context.timeline.total(Phase::Readiness);
-    let is_hooks = |failed: Duration| pod.history.first_ran().is_some_and(|ran| failed.saturating_sub(ran.at) * 2 > spent);
+    let is_hooks =
+        |failed: Duration| pod.history.first_ran().is_some_and(|ran| failed.saturating_sub(ran.at) * 2 > spent);
     failed_probe.is_none_or(is_hooks).then_some(&hooked.name)
 }
 

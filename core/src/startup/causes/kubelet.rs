@@ -77,9 +77,14 @@ pub fn causes(context: &CauseContext) -> Vec<Cause> {
 }
 
 pub fn node_evicted_pod(context: &CauseContext) -> Option<Cause> {
-    let pods = context.pods.iter().map(|pod| pod.history).filter(|pod| pod.gone.is_none_or(|gone| gone.earliest <= context.end));
+    let pods = context
+        .pods
+        .iter()
+        .map(|pod| pod.history)
+        .filter(|pod| pod.gone.is_none_or(|gone| gone.earliest <= context.end));
     let evictions = pods.filter_map(|pod| {
-        let events = context.start.events_on(pod, &["Evicted"]).into_iter().filter(|(at, _)| at.earliest <= context.end);
+        let events =
+            context.start.events_on(pod, &["Evicted"]).into_iter().filter(|(at, _)| at.earliest <= context.end);
         let reported = events.map(|(_, event)| event).rfind(|it| it.is_warning() && is_eviction(&it.message));
         let marked = pod.latest.status.message.as_ref().filter(|_| pod.latest.was_evicted());
         Some((pod.node().unwrap_or("NODE"), marked.or(reported.map(|event| &event.message))?))
@@ -93,7 +98,9 @@ pub fn node_evicted_pod(context: &CauseContext) -> Option<Cause> {
         () if words.contains("memory") => {
             "Have Spaces request as much memory as their limit, and reserve more for the node's own processes"
         }
-        () if words.contains("pids") => "Find the pod that starts so many processes, and set the kubelet's `podPidsLimit`",
+        () if words.contains("pids") => {
+            "Find the pod that starts so many processes, and set the kubelet's `podPidsLimit`"
+        }
         () => "Give the nodes a larger disk, pull fewer images onto them, and find what writes to it",
     };
     Some(Cause::new(

@@ -52,13 +52,17 @@ pub fn is_hopeless(context: &CauseContext) -> bool {
 
 /// Kueue says so on the Workload, and in events on it and on the pod.
 fn pods_ready_timeout(context: &CauseContext) -> Option<Cause> {
-    let says_so = |reason: &str, message: &str| reason.contains("PodsReadyTimeout") || message.contains("PodsReady timeout");
-    let mut evictions = our_workloads(context).into_iter().flatten().filter_map(|it| it.status.conditions.get("Evicted"));
+    let says_so =
+        |reason: &str, message: &str| reason.contains("PodsReadyTimeout") || message.contains("PodsReady timeout");
+    let mut evictions =
+        our_workloads(context).into_iter().flatten().filter_map(|it| it.status.conditions.get("Evicted"));
     let marked = evictions.find(|evicted| says_so(&evicted.reason, &evicted.message)).map(|evicted| &evicted.message);
     let is_ours = |event: &Event| {
-        is_on_our_workload(context, event) || context.pods.iter().any(|pod| event.is_about("Pod", &pod.history.latest.metadata))
+        is_on_our_workload(context, event)
+            || context.pods.iter().any(|pod| event.is_about("Pod", &pod.history.latest.metadata))
     };
-    let reported = || context.start.events_where(|event| says_so(&event.reason, &event.message) && is_ours(event)).pop();
+    let reported =
+        || context.start.events_where(|event| says_so(&event.reason, &event.message) && is_ours(event)).pop();
     let words = marked.or_else(|| reported().map(|(_, event)| &event.message))?;
     Some(Cause::new(
         Code::PodsReadyTimeout,

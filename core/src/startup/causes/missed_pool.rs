@@ -64,7 +64,8 @@ impl<'a> MissedPool<'a> {
         };
         let blocked = if is_proven { self.blocked_nodes() } else { return None };
         let Some((node, why)) = blocked.first() else { return self.tainted_by_the_schedulers_word() };
-        let usable = self.warm.iter().filter(|warm| blocked.iter().all(|(it, _)| it.metadata.name != warm.node.metadata.name));
+        let usable =
+            self.warm.iter().filter(|warm| blocked.iter().all(|(it, _)| it.metadata.name != warm.node.metadata.name));
         let usable = usable.count();
         let others = if usable == 0 { String::new() } else { format!(" The other {usable} did not take it either.") };
         let message = format!(
@@ -108,7 +109,8 @@ impl<'a> MissedPool<'a> {
     fn tainted_by_the_schedulers_word(&self) -> Option<Cause> {
         let is_stuck = self.pod.node().is_none() && self.context.blames(Phase::Provision);
         let is_only_taints = |words: &&&str| {
-            let reasons = words.split_once("available: ").map_or("", |(_, rest)| rest.split(". ").next().unwrap_or(rest));
+            let reasons =
+                words.split_once("available: ").map_or("", |(_, rest)| rest.split(". ").next().unwrap_or(rest));
             reasons.split(", ").all(|reason| reason.contains("untolerated taint") || reason.contains("unschedulable"))
         };
         let mut candidates = self.refusals.first().into_iter().chain(self.refusals.last().filter(|_| is_stuck));
@@ -138,7 +140,8 @@ impl<'a> MissedPool<'a> {
                 && warm.placeholders.iter().any(|pod| pod.spec.priority < spec.priority.or(Some(0)))
         };
         let words = self.said(&["Insufficient", "Too many pods", "anti-affinity"]).filter(|_| is_forbidden)?;
-        let class = spec.priority_class_name.as_deref().map_or("its PriorityClass".into(), |it| format!("PriorityClass {it}"));
+        let class =
+            spec.priority_class_name.as_deref().map_or("its PriorityClass".into(), |it| format!("PriorityClass {it}"));
         (self.warm.iter().any(would_yield) || self.is_blind()).then(|| {
             Cause::new(
                 Code::MayNotPreempt,

@@ -112,7 +112,9 @@ impl CauseContext<'_> {
             Some(delay) if !delay.is_open => delay.lasted * 2,
             Some(_) => self.end,
             None if explains_others(code) || code == Code::PodsReadyTimeout => self.end,
-            None if keeps_off_nodes(code) => self.timeline.total(Phase::Provision) + self.timeline.total(Phase::Schedule),
+            None if keeps_off_nodes(code) => {
+                self.timeline.total(Phase::Provision) + self.timeline.total(Phase::Schedule)
+            }
             // It is listed only if it took most of the pull, so it goes before the pull itself.
             None if code == Code::PullQueued => self.timeline.total(phase) + Duration::from_nanos(1),
             None => self.timeline.total(phase),

@@ -24,12 +24,14 @@ pub fn cause(context: &CauseContext) -> Option<Cause> {
     match (taint, device) {
         (Some((node, took, why)), device) if device.as_ref().is_none_or(|(_, other, _)| took * 2 >= *other) => {
             let took = text::span(took);
-            let message = format!("Node {node} came for the Space and is Ready, but {why}. That held the pod for {took}.");
+            let message =
+                format!("Node {node} came for the Space and is Ready, but {why}. That held the pod for {took}.");
             Some(Cause::new(Code::NodeTainted, message, why.fix(node)))
         }
         (_, Some((node, took, missing))) => {
             let (missing, took) = (listed(missing), text::span(took));
-            let message = format!("Node {node} came for the Space and is Ready, but did not offer {missing} for {took}.");
+            let message =
+                format!("Node {node} came for the Space and is Ready, but did not offer {missing} for {took}.");
             Some(Cause::new(Code::DeviceNotOffered, message, DEVICE_FIX))
         }
         _ => by_its_claim(context, pod),
@@ -82,7 +84,8 @@ fn nominated<'a>(context: &CauseContext<'a>, pod: &PodView, prefix: &str) -> Vec
 
 /// For a node that is out of sight, or whose trouble only Karpenter knows.
 fn by_its_claim(context: &CauseContext, pod: &PodView) -> Option<Cause> {
-    let is_stuck = pod.history.node().is_none() && (context.blames(Phase::Provision) || context.blames(Phase::Schedule));
+    let is_stuck =
+        pod.history.node().is_none() && (context.blames(Phase::Provision) || context.blames(Phase::Schedule));
     let claim = &context.start.claims.get(&pod.provisioning.launches.last().filter(|_| is_stuck)?.node_claim)?.latest;
     let Condition { reason, message, .. } = claim.status.conditions.failing("Initialized")?;
     let is_in_sight = claim.status.node_name.as_ref().is_some_and(|node| context.start.nodes.contains_key(node));

@@ -36,10 +36,11 @@ pub fn causes(context: &CauseContext) -> Vec<Cause> {
     let has_no_way_out = context.start.terms.is_held_to_ready_nodes
         || context.pods.last().is_some_and(|pod| pod.provisioning.refusal.is_some());
     let stranded = no_warm_node_in_zone(context);
-    let unplaced = volume_not_bound(context).filter(|_| stranded.is_none()).or_else(|| {
-        unschedulable(context).filter(|_| !is_kept_off_new_node && (!is_explained || has_no_way_out))
-    });
-    let no_pool = flavor_misses_pool(context).or_else(|| warm_pool_empty(context, missed.as_ref()).filter(|_| !is_closed));
+    let unplaced = volume_not_bound(context)
+        .filter(|_| stranded.is_none())
+        .or_else(|| unschedulable(context).filter(|_| !is_kept_off_new_node && (!is_explained || has_no_way_out)));
+    let no_pool =
+        flavor_misses_pool(context).or_else(|| warm_pool_empty(context, missed.as_ref()).filter(|_| !is_closed));
     let is_explained = is_explained || stranded.is_some() || no_pool.is_some();
     let otherwise = missed.filter(|_| !is_explained).and_then(|missed| missed.in_the_schedulers_words());
     causes.extend([stranded, unplaced, no_pool, otherwise].into_iter().flatten());

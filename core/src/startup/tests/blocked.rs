@@ -30,7 +30,8 @@ fn any_taint_or_a_cordon_on_the_warm_nodes_is_named() {
 fn a_taint_counts_if_it_came_before_the_pod_asked_for_a_node() {
     let recorded = Trace::of(HEALTH);
     let nodes = Vec::from_iter(recorded.0.iter().filter(|line| is_tainted_node(line)).map(|line| &line["object"]));
-    let tainted_at = |at| nodes.iter().fold(with_warm_nodes(json!({})), |trace, &node| trace.add(at, "MODIFIED", node.clone()));
+    let tainted_at =
+        |at| nodes.iter().fold(with_warm_nodes(json!({})), |trace, &node| trace.add(at, "MODIFIED", node.clone()));
     assert_eq!(tainted_at(0.5).outcome().1, [Code::NodeTainted]);
     assert_eq!(tainted_at(10.0).outcome().1, [Code::WarmPoolMissed]);
 }
@@ -38,9 +39,10 @@ fn a_taint_counts_if_it_came_before_the_pod_asked_for_a_node() {
 #[test]
 fn a_taint_that_evicted_the_placeholders_is_named_too() {
     let is_placeholder = |line: &Value| is(line, "Pod") && !is_our_pod(line);
-    let trace = with_warm_nodes(json!({"taints": [{"key": "broken", "effect": "NoExecute"}]})).edit(is_placeholder, |line| {
-        (line["object"]["spec"]["nodeName"], line["object"]["status"]) = (Value::Null, json!({}));
-    });
+    let trace =
+        with_warm_nodes(json!({"taints": [{"key": "broken", "effect": "NoExecute"}]})).edit(is_placeholder, |line| {
+            (line["object"]["spec"]["nodeName"], line["object"]["status"]) = (Value::Null, json!({}));
+        });
     assert_eq!(trace.outcome().1, [Code::NodeTainted]);
 }
 
@@ -81,7 +83,8 @@ fn any_pressure_gets_its_own_fix_and_the_event_alone_will_do() {
     let short_of = |resource| Trace::of("node-disk-full").replace("resource: ephemeral-storage", resource);
     assert_names(&short_of("resource: memory"), Code::NodeEvictedPod, "as much memory");
     assert_names(&short_of("resource: pids"), Code::NodeEvictedPod, "podPidsLimit");
-    let unmarked = Trace::of("node-disk-full").edit(is_our_pod, |line| line["object"]["status"]["reason"] = Value::Null);
+    let unmarked =
+        Trace::of("node-disk-full").edit(is_our_pod, |line| line["object"]["status"]["reason"] = Value::Null);
     assert!(unmarked.outcome().1.contains(&Code::NodeEvictedPod));
 }
 
@@ -122,7 +125,11 @@ fn a_warning_on_the_pods_node_or_claim_is_quoted_and_our_own_is_not() {
     let late = Trace::of("coexist").delayed(3.7, 40);
     let name = late.last(is_our_pod)["spec"]["nodeName"].clone();
     let node = |name: &Value| json!({"kind": "Node", "metadata": {"name": name, "uid": name}});
-    assert_names(&late.clone().event(20.0, &node(&name), "ContainerGCFailed", "no"), Code::WarningEvent, "describe node");
+    assert_names(
+        &late.clone().event(20.0, &node(&name), "ContainerGCFailed", "no"),
+        Code::WarningEvent,
+        "describe node",
+    );
     assert_eq!(late.clone().event(20.0, &node(&json!("another")), "ContainerGCFailed", "no").outcome().1, []);
     let workspace = late.last(is_available);
     assert_eq!(late.event(31.0, &workspace, SLOW_START, "slow").outcome().1, []);
