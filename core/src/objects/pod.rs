@@ -193,7 +193,7 @@ impl Pod {
     /// By its kubelet, which had admitted it.
     pub fn was_evicted(&self) -> bool {
         self.status.reason.as_deref() == Some("Evicted")
-            && is_eviction(self.status.message.as_deref().unwrap_or_default())
+            && (self.status.conditions.holds("DisruptionTarget") || self.status.message.as_deref().is_some_and(is_eviction))
     }
 
     pub fn has_run(&self) -> bool {
@@ -210,7 +210,7 @@ impl Pod {
 
 /// The kubelet also gives the reason `Evicted` to a pod that it turns away while it is under pressure.
 pub fn is_eviction(message: &str) -> bool {
-    !message.contains("had condition") && !message.contains("was rejected")
+    message.contains("low on resource") || message.contains("exceed")
 }
 
 impl PodSpec {

@@ -92,7 +92,7 @@ fn count_one(survey: &Survey, deployment: &Deployment, out: &mut Findings) -> Se
     );
     if let Some((node, why)) = blocked.first().filter(|_| running.len() < wanted) {
         let status = if running.is_empty() { Severity::Error } else { Severity::Warning };
-        out.add(status, &format!("{seen} The pool looks whole, so nothing replaces them."))
+        out.add(status, &format!("{seen} A Space that needs one of those waits for a new node."))
             .advise(why.fix(&node.metadata.name));
         return Ok(());
     }

@@ -60,7 +60,7 @@ fn volumes_in_two_zones(context: &CauseContext) -> Option<Cause> {
         // Karpenter has read the volumes that we may not, and writes this for zones that exclude each other.
         _ => {
             let has_no_zone = pod.provisioning.refusal.as_ref()?.contains("/zone DoesNotExist");
-            let is_unread = !context.start.unseen_volumes().is_empty() && !spec.node_selector.contains_key(ZONE);
+            let is_unread = has_unseen_volumes(context, pod) && !spec.node_selector.contains_key(ZONE);
             (has_no_zone && is_unread).then(|| format!("no zone holds all of {}", listed(spec.volume_claims())))?
         }
     };
@@ -69,6 +69,11 @@ fn volumes_in_two_zones(context: &CauseContext) -> Option<Cause> {
         format!("No node can reach all of the Space's volumes: {places}."),
         "Take one out of the Space's `volumes`, or restore a snapshot of it in the other's zone. Keep shared data on storage that every zone reaches, such as EFS.",
     ))
+}
+
+fn has_unseen_volumes(context: &CauseContext, pod: &PodView) -> bool {
+    let claims = || pod.history.latest.spec.volume_claims();
+    claims().count() > 1 && claims().any(|claim| !context.start.volumes.contains_key(claim))
 }
 
 /// Kueue adds its flavor's labels to the pod's selector as it lets the pod go.
@@ -127,6 +132,8 @@ fn no_warm_node_in_zone(context: &CauseContext) -> Option<Cause> {
             start.terms.resumed && zone.is_some() && !was_warm && !warm.is_empty()
         }
         Path::Cold => has_conflict,
+        // Volumes that we have not seen may exclude each other, and then no zone would do.
+        _ if has_unseen_volumes(context, pod) && pod.provisioning.launches.is_empty() => false,
         _ => has_conflict && pod.history.node().is_none() && pod.history.nominated.is_none(),
     };
     let elsewhere = if warm.is_empty() || zone.is_none() { "another zone".into() } else { listed(warm) };

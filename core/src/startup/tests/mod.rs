@@ -181,6 +181,7 @@ impl Trace {
             placeholders: last_of(self, |line| is(line, "Pod") && !is_part(line)),
             nodes: last_of(self, |line| is(line, "Node")),
             events: last_of(self, is_event),
+            claims: last_of(self, |line| is(line, "NodeClaim")),
             unreadable,
             ..Collected::default()
         };

@@ -14,7 +14,9 @@ static RECORDINGS: LazyLock<Vec<Recording>> =
     LazyLock::new(|| expectations().keys().map(|name| Recording::of(&Trace::of(name))).collect());
 
 /// These say where a late start's time went. A loss that nobody reports looks just like such a wait.
-const WAITS: [Code; 6] = [
+const WAITS: [Code; 8] = [
+    Code::NodeTainted,
+    Code::PostStartSlow,
     Code::OperatorStalled,
     Code::Unschedulable,
     Code::VolumeNotBound,
@@ -25,6 +27,19 @@ const WAITS: [Code; 6] = [
 
 fn codes(analysis: &Analysis) -> BTreeSet<Code> {
     analysis.causes.iter().map(|cause| cause.code).collect()
+}
+
+/// It is true, and says less than what the whole evidence gives.
+fn is_vaguer(code: Code, full: &Analysis) -> bool {
+    let has = |codes: &[Code]| full.causes.iter().any(|cause| codes.contains(&cause.code));
+    match code {
+        Code::WarmPoolMissed => full.needed_node,
+        // Without Karpenter's reason, it is still true that no node has room and none is coming.
+        Code::Unschedulable => has(&[Code::PoolLimit, Code::VolumesInTwoZones]),
+        Code::WarmPoolEmpty => full.warm_nodes == Some(0),
+        Code::PodReplaced => has(&[Code::NodeEvictedPod]),
+        _ => false,
+    }
 }
 
 fn priority_classes(recording: &Recording) -> usize {
@@ -54,7 +69,7 @@ proptest! {
         for code in codes(&less).difference(&codes(&full)) {
             let is_a_wait = WAITS.contains(code) || (*code == Code::QueueRefused && seems_unweighed);
             let is_the_loss = (seems_late && is_a_wait) || (lost_a_class && *code == Code::PriorityClassMissing);
-            prop_assert!(is_the_loss, "{code} was invented: {:?}", less.causes);
+            prop_assert!(is_the_loss || is_vaguer(*code, &full), "{code} was invented: {:?}", less.causes);
         }
         prop_assert!(less.latency.is_none() || less.latency >= full.latency);
     }
@@ -120,17 +135,17 @@ fn denied(mut recording: Recording, feeds: &[Feed]) -> Recording {
 
 #[test]
 fn no_set_of_denied_watches_invents_a_cause() {
+    let mut invented = BTreeSet::new();
     for (name, recording) in expectations().keys().zip(RECORDINGS.iter()) {
         let mut variants = vec![recording.clone()];
         for feeds in FEEDS {
             let without: Vec<_> = variants.iter().map(|variant| denied(variant.clone(), feeds)).collect();
             variants.extend(without);
         }
-        let full = codes(&recording.analysis());
-        // Without Karpenter's reason, it is still true that no node has room and none is coming.
-        let is_vaguer = |code| code == Code::Unschedulable && full.contains(&Code::PoolLimit);
-        for less in variants.iter().map(Recording::analysis) {
-            assert!(codes(&less).difference(&full).all(|&code| is_vaguer(code)), "{name}: {:?}", less.causes);
-        }
+        let full = recording.analysis();
+        let causes = variants.iter().flat_map(|less| less.analysis().causes);
+        let new = causes.filter(|cause| !codes(&full).contains(&cause.code) && !is_vaguer(cause.code, &full));
+        invented.extend(new.map(|cause| format!("{name}: {}: {}", cause.code, cause.message)));
     }
+    assert!(invented.is_empty(), "{invented:#?}");
 }

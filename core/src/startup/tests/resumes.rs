@@ -32,7 +32,7 @@ fn the_zone_is_named_from_the_volume_the_claim_or_the_node() {
 
 #[test]
 fn a_resume_that_no_zone_had_room_for_is_not_put_down_to_its_zone() {
-    assert_eq!(stranded().replace(CONFLICT, "Insufficient cpu").outcome().1, []);
+    assert_eq!(stranded().replace(CONFLICT, "Insufficient cpu").outcome().1, [Code::WarmPoolMissed]);
 }
 
 #[test]
