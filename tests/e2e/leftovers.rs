@@ -48,6 +48,8 @@ fn a_pod_that_outlives_its_workspace_counts_until_it_is_gone() {
 #[test]
 fn a_probe_whose_delete_failed_counts_once_and_a_running_one_does_not() {
     let lab = Lab::shared();
+    // In a queue of its own, the next run would sweep it at once.
+    without_preemption(&lab);
     configure(&lab, "1s");
     let proxy = lab.proxy();
     proxy.answer("DELETE", "/workspaces/", 500);

@@ -48,9 +48,7 @@ fn an_account_that_cannot_make_it_is_skipped_unless_nobody_can_be_preempted() {
         assert!(result["causes"][0]["fix"].as_str().unwrap().contains("An administrator must let"), "{result:#}");
         assert_nothing_left(&lab);
     }
-    for namespace in [NAMESPACE, OTHER_NAMESPACE] {
-        lab.patch("ClusterQueue", "", &format!("{namespace}-clusterqueue"), json!({"spec": {"preemption": null}}));
-    }
+    without_preemption(&lab);
     let user = user_with_kueue_rules(&lab, json!(["*"]), json!(["get", "list", "watch"]));
     let result = probe(&lab, "").env("KUBECONFIG", &user.kubeconfig).finish().exits(0).result();
     assert_has(&result, json!({"verdict": "healthy", "queue": LOCAL_QUEUE, "team_queue": LOCAL_QUEUE}));

@@ -198,15 +198,19 @@ fn older_kueue_no_kueue_and_no_karpenter_all_give_a_latency() {
 }
 
 #[test]
-fn an_account_that_sees_only_workspaces_still_gets_its_latency() {
+fn an_account_that_may_watch_no_pod_still_gets_its_latency() {
     let lab = Lab::shared();
     let user = lab.user(json!([{"apiGroups": ["workspace.jupyter.org"], "resources": ["workspaces"], "verbs": ["create", "delete", "list", "watch"]}]));
-    let result = probe(&lab, "")
-        .env("KUBECONFIG", &user.kubeconfig)
-        .finish()
-        .exits(0)
-        .says("probe-running is not checked: this account may not get leases")
-        .result();
+    let run = || probe(&lab, "").env("KUBECONFIG", &user.kubeconfig).finish();
+    assert_eq!(causes(&run().exits(4).result()), ["probe-running"]);
+
+    let for_the_gates = json!([
+        {"apiGroups": ["coordination.k8s.io", "kueue.x-k8s.io"], "resources": ["leases", "clusterqueues", "localqueues", "resourceflavors"], "verbs": ["*"]},
+        {"apiGroups": [""], "resources": ["nodes"], "verbs": ["list", "watch"]},
+        {"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]},
+    ]);
+    lab.grant(&user, "", for_the_gates);
+    let result = run().exits(0).result();
     assert_has(&result, json!({"verdict": "healthy", "path": "unknown", "node": null}));
     assert_eq!(result["phases"][1]["name"], "unknown");
     assert_has_latency(&lab, &result);

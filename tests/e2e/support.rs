@@ -57,6 +57,13 @@ pub fn without_volumes(lab: &Lab) {
     patch_template(lab, json!({"primaryStorage": null}));
 }
 
+/// Probes then go through the team's own queue.
+pub fn without_preemption(lab: &Lab) {
+    for team in [NAMESPACE, lab::OTHER_NAMESPACE] {
+        lab.patch("ClusterQueue", "", &format!("{team}-clusterqueue"), json!({"spec": {"preemption": null}}));
+    }
+}
+
 pub fn probes_in(lab: &Lab) -> Vec<Value> {
     lab.list_labelled("Workspace", "", PROBE_SELECTOR)
 }

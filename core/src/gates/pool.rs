@@ -85,6 +85,15 @@ pub fn cold_pool_busy(pool: &str, nodes: usize, claims: Seen<usize>) -> GateAnsw
     })
 }
 
+/// The most nodes that are launched for so many `spaces` that find no free room, and for the placeholders they evict.
+pub fn most_launches(pod: &SpacePod, spaces: usize, cluster: &Snapshot) -> usize {
+    let usable = Vec::from_iter(cluster.usable_nodes(pod.placement()));
+    // One Space's worth is left to the DaemonSets.
+    let holds = usable.iter().map(|node| node.status.allocatable.holds(&pod.requests()).saturating_sub(1)).min();
+    let placeholders: usize = usable.iter().map(|node| cluster.placeholders_on(&node.metadata.name).count()).sum();
+    spaces.min(placeholders + spaces.div_ceil(holds.unwrap_or(1).max(1)))
+}
+
 /// For work that has up to `launches` of `next` launched. `nodes` are those that the autoscaler counts.
 ///
 /// An autoscaler that counts the new node, and whose settings we lack, may want anything.

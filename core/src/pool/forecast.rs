@@ -8,16 +8,6 @@ use super::team_queue::TeamQueue;
 use super::topology::TopologyRoom;
 use super::warm::held_node;
 use crate::objects::{Node, Pod};
-use crate::startup::Snapshot;
-
-/// The most nodes that are launched for so many `spaces` that find no free room, and for the placeholders they evict.
-pub fn most_launches(pod: &SpacePod, spaces: usize, cluster: &Snapshot) -> usize {
-    let usable = Vec::from_iter(cluster.usable_nodes(pod.placement()));
-    // One Space's worth is left to the DaemonSets.
-    let holds = usable.iter().map(|node| node.status.allocatable.holds(&pod.requests()).saturating_sub(1)).min();
-    let placeholders: usize = usable.iter().map(|node| cluster.placeholders_on(&node.metadata.name).count()).sum();
-    spaces.min(placeholders + spaces.div_ceil(holds.unwrap_or(1).max(1)))
-}
 
 /// In the order in which the scheduler runs out.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -20,6 +20,13 @@ pub struct Swept {
     pub leftovers: usize,
 }
 
+impl Swept {
+    /// A queue that stays is a leftover, unless it only waits for a probe that is counted already.
+    pub fn count_queue(&mut self) {
+        self.leftovers = self.leftovers.max(1);
+    }
+}
+
 /// Removes the expired probes. One that an earlier run already deleted is not waited for again.
 pub async fn sweep(api: &Api, config: &Config, namespace: &str) -> Result<Swept, ApiError> {
     let found = find(api, namespace).await?;
@@ -49,7 +56,7 @@ pub async fn sweep_all(api: &Api, config: &Config) -> Result<Swept, ApiError> {
     }
     if let QueueSweep::Stuck(error) = queue? {
         tracing::warn!("{error}");
-        all.leftovers += 1;
+        all.count_queue();
     }
     Ok(all)
 }

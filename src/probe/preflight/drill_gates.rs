@@ -1,10 +1,11 @@
 //! Asks the gates that bear on a drill. It is meant to use up the pool, so only those for users and bills hold it.
 
 use canary_core::gates::eviction::SharedNodes;
+use canary_core::gates::pool::most_launches;
 use canary_core::gates::queue::QueueRoute;
 use canary_core::gates::{GateAnswer, Gates};
 use canary_core::objects::Node;
-use canary_core::pool::forecast::{Capacity, most_launches};
+use canary_core::pool::forecast::Capacity;
 use canary_core::pool::room::Loads;
 use canary_core::pool::space_pod::SpacePod;
 use canary_core::pool::topology::TopologyRoom;

@@ -42,7 +42,7 @@ impl<'a> Run<'a> {
                 QueueSweep::Gone => None,
                 QueueSweep::InUse(cause) => Some(cause),
                 QueueSweep::Stuck(error) => {
-                    self.swept.get_or_insert_default().leftovers += 1;
+                    self.swept.get_or_insert_default().count_queue();
                     let message = "The queue of an earlier run could not be removed, and a probe needs it.";
                     Some(Cause::new(Code::TooManyLeftovers, message, error.to_string()))
                 }
