@@ -39,6 +39,8 @@ pub async fn describe(api: &Api, space: &Space) -> Result<SpaceDraft, TemplateEr
         draft = SpaceDraft::new(namespace, space, defaults, usual_queue);
     }
 
+    template::add_readiness_probe(api, &mut draft).await;
+
     let named = draft.pod.labels.get(QUEUE_LABEL).cloned();
     let queue = async {
         match named.as_deref() {

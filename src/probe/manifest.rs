@@ -6,7 +6,7 @@ use canary_core::gates::ledger;
 use canary_core::gates::queue::Queueing;
 use canary_core::objects::{
     HOSTNAME, Kind, Labels, LocalQueue, NODE_POOL, Node, NodePool, OWN_QUEUE, PRIORITY_LABEL, QUEUE_LABEL, Workspace,
-    WorkspaceSpec, ZONE, labels,
+    WorkspaceSpec, ZONE, ide_listens, labels,
 };
 use canary_core::pool::placement::{Placement, is_in};
 use canary_core::pool::queues::Queues;
@@ -34,6 +34,8 @@ pub struct SpaceDraft {
     labels: Labels,
     /// The spec's fields that differ from the template's, and so must be sent.
     changed: Vec<&'static str>,
+    /// The template has no readiness probe, so ours is sent. `pod` still describes a user's Space.
+    pub brings_readiness_probe: bool,
 }
 
 impl SpaceDraft {
@@ -65,7 +67,7 @@ impl SpaceDraft {
             changed.push("storage");
         }
         let pod = SpacePod::new(spec, template.labels.into_iter().chain(labels.clone()).collect());
-        Self { namespace: namespace.into(), pod, local_queue: Ok(None), labels, changed }
+        Self { namespace: namespace.into(), pod, local_queue: Ok(None), labels, changed, brings_readiness_probe: false }
     }
 
     /// Takes what a dry run of this very manifest stored as the truth.
@@ -202,6 +204,9 @@ impl SpaceDraft {
         let merged = json!(self.pod.space);
         for field in self.changed.iter().chain(&["templateRef"]).filter(|field| !merged[**field].is_null()) {
             spec[*field] = merged[*field].clone();
+        }
+        if self.brings_readiness_probe {
+            spec["readinessProbe"] = ide_listens();
         }
         json!({"apiVersion": Workspace::API_VERSION, "kind": Workspace::KIND, "metadata": metadata, "spec": spec})
     }

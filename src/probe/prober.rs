@@ -158,7 +158,6 @@ impl<'a> Prober<'a> {
             let Some(steered) = Box::pin(run.open_way(&mut asked.clearance)).await? else {
                 return not_measured(held_back(run, probe, *asked));
             };
-            self.warn_of_early_available(probe, &steered.pod);
             let show = |_, tracker: &Tracker| progress(Activity::Starting(tracker.start.name(), &tracker.analysis));
             let Some(measured) = run.follow(&mut asked, &steered, self.sink, show).await.0.pop() else {
                 let interrupted = inconclusive(run, probe, Ending::Interrupted);
@@ -166,6 +165,7 @@ impl<'a> Prober<'a> {
             };
             let start = &measured.followed.tracker.start;
             self.warn_of_differences(probe, &steered.pod, start);
+            self.warn_of_early_available(probe, &measured.result);
             if !run.leads_to_resume(&measured) {
                 break measured;
             }
@@ -190,11 +190,11 @@ impl<'a> Prober<'a> {
         Ok(Attempted::Measured(measured))
     }
 
-    fn warn_of_early_available(&self, probe: &Probe, pod: &SpacePod) {
-        if !pod.waits_for_the_ide() {
+    fn warn_of_early_available(&self, probe: &Probe, result: &StartResult) {
+        if result.latency_ms.is_some() && !result.ide_checked {
             self.warn_once(format!(
-                "the template of probe {} has no readiness probe, so Available comes before the IDE answers and the \
-                 latency reads too low. `spaces-canary doctor` has the fix",
+                "the server refused or dropped the readiness probe of probe {}, so its latency ends before the IDE \
+                 answers, and a dead IDE would pass. Upgrade the Spaces add-on, or allow `spec.readinessProbe`",
                 probe.name
             ));
         }

@@ -78,6 +78,19 @@ pub async fn fill_in(api: &Api, draft: &mut SpaceDraft) -> Result<(), TemplateEr
     Ok(())
 }
 
+/// Makes Available wait for the IDE, unless the template does so already or the server refuses the field, as that of
+/// an older operator does. A trial that fails in passing is no refusal: a dead IDE must not pass for that.
+pub async fn add_readiness_probe(api: &Api, draft: &mut SpaceDraft) {
+    draft.brings_readiness_probe = draft.pod.space.readiness_probe.is_none();
+    if draft.brings_readiness_probe
+        && let Err(error) = trial(api, draft).await
+        && matches!(error.code(), Some(400 | 403 | 422))
+    {
+        tracing::debug!(%error, "going on without a readiness probe of our own");
+        draft.brings_readiness_probe = false;
+    }
+}
+
 /// Finds the template's defaults by a dry run.
 ///
 /// What a trial sets hides the template's value, so it sets a queue and a size only if the server wants them.

@@ -40,6 +40,12 @@ impl CompareFormat {
 }
 
 fn headline(comparison: &Comparison) -> String {
+    if let Some(side) = comparison.only_checked {
+        return format!(
+            "Cannot tell: only the starts of {side} waited for the IDE to answer, so the two sides timed different \
+             things. Record the other side again, with a readiness probe."
+        );
+    }
     let Sides { before, after } = comparison.starts;
     let changes = |finding| {
         let paths = comparison.paths.iter().filter(|row| row.finding == finding);
@@ -136,7 +142,8 @@ fn phases(comparison: &Comparison) -> TextTable {
 fn path_name(row: &PathChange) -> String {
     let resumed = if row.start == StartKind::Resumed { " resumes" } else { "" };
     let probe = row.probe.as_deref().map(|probe| format!(" of {}", text::quote(probe)));
-    format!("{}{resumed}{}", row.path, probe.unwrap_or_default())
+    let unchecked = if row.ide_checked == Some(false) { " (IDE not checked)" } else { "" };
+    format!("{}{resumed}{}{unchecked}", row.path, probe.unwrap_or_default())
 }
 
 fn tail_name(row: &PathChange, tail: &Tail) -> String {

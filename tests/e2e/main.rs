@@ -14,6 +14,7 @@ mod faults;
 mod flavors;
 mod gates;
 mod history;
+mod ide;
 mod kubeconfigs;
 mod lab_itself;
 mod layout;

@@ -53,18 +53,6 @@ fn a_result_gives_the_main_image_and_the_whole_pods_requests() {
 }
 
 #[test]
-fn a_template_with_no_readiness_probe_gets_a_warning() {
-    let lab = Lab::shared();
-    without_volumes(&lab);
-    let quiet = probe(&lab, "").finish().exits(0).stderr;
-    assert!(!quiet.contains("readiness probe"), "{quiet}");
-
-    // The sidecar keeps its own, which says nothing of the IDE.
-    patch_template(&lab, json!({"defaultReadinessProbe": null}));
-    probe(&lab, "").finish().exits(0).says("readiness probe");
-}
-
-#[test]
 fn another_image_can_be_tried() {
     let lab = Lab::shared();
     let result = probe(&lab, "--image example.test/jupyter:next").finish().exits(0).result();

@@ -43,6 +43,7 @@ pub struct ComparedStart {
     intended: Path,
     path: Path,
     latency_ms: Option<f64>,
+    ide_checked: bool,
     phases: Vec<(Phase, f64)>,
     causes: Vec<Code>,
     has_failed: bool,
@@ -64,6 +65,7 @@ impl ComparedStart {
             intended: result.intended_path.unwrap_or(Path::Coexist),
             path: result.path,
             latency_ms: result.firm_latency_ms(),
+            ide_checked: result.ide_checked,
             phases: result.phases.iter().map(|phase| (phase.name, phase.ms)).collect(),
             causes: result.causes.iter().map(|cause| cause.code).collect(),
             has_failed,
@@ -122,9 +124,32 @@ pub struct Comparison {
     pub finding: Finding,
     pub threshold: f64,
     pub starts: Sides<usize>,
+    /// The side that waited for the IDE to answer, if the other did not. They then timed different things.
+    pub only_checked: Option<CheckedSide>,
     pub paths: Vec<PathChange>,
     pub mishaps: Vec<MishapRow>,
     pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "UPPERCASE")]
+pub enum CheckedSide {
+    Before,
+    After,
+}
+
+fn only_checked(samples: Sides<&[ComparedStart]>) -> Option<CheckedSide> {
+    let Sides { before, after } = samples.map(|side| {
+        let timed = || side.iter().filter(|start| start.latency_ms.is_some());
+        timed().filter(|start| start.ide_checked).count() as f64 / timed().count() as f64
+    });
+    // A side on which nothing came up has no share, and is judged by its failures.
+    match (before, after) {
+        (0.5.., 0.0) => Some(CheckedSide::Before),
+        (0.0, 0.5..) => Some(CheckedSide::After),
+        _ => None,
+    }
 }
 
 /// A change counts if chance cannot explain it and it is at least `threshold`, a share of what was before.
@@ -136,7 +161,10 @@ pub fn compare(samples: Sides<&[ComparedStart]>, threshold: f64) -> Comparison {
         |finding| paths.iter().any(|row| row.finding == finding) || mishaps.iter().any(|row| row.finding == finding);
     let tails = paths.iter().filter_map(|row| Some(row.tail.as_ref()?.finding));
     let is_in_doubt = tails.chain(mishaps.iter().map(|row| row.finding)).any(|finding| finding == Finding::TooFew);
-    let finding = if any(Finding::Slower) {
+    let only_checked = only_checked(samples);
+    let finding = if only_checked.is_some() {
+        Finding::TooFew
+    } else if any(Finding::Slower) {
         Finding::Slower
     } else if is_in_doubt || !rests_on_most(samples, &paths) {
         Finding::TooFew
@@ -145,7 +173,7 @@ pub fn compare(samples: Sides<&[ComparedStart]>, threshold: f64) -> Comparison {
     } else {
         Finding::NoClearChange
     };
-    Comparison { schema: 1, finding, threshold, starts, paths, mishaps, notes: Vec::new() }
+    Comparison { schema: 1, finding, threshold, starts, only_checked, paths, mishaps, notes: Vec::new() }
 }
 
 /// A stray start on a rare path does not hold up a rollout, nor does a new probe. But a pass must rest on three

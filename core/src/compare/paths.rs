@@ -19,6 +19,8 @@ pub struct PathChange {
     pub start: StartKind,
     /// Only where a side has several probes on this path.
     pub probe: Option<String>,
+    /// Only where some starts waited for their IDE and others did not.
+    pub ide_checked: Option<bool>,
     pub finding: Finding,
     pub starts: Sides<usize>,
     pub median_ms: Sides<Option<f64>>,
@@ -39,7 +41,7 @@ pub struct PhaseChange {
     pub interval_ms: Option<Interval>,
 }
 
-type Key<'a> = (Path, StartKind, Option<&'a str>);
+type Key<'a> = (Path, StartKind, Option<&'a str>, Option<bool>);
 
 pub(super) fn rows(samples: Sides<&[ComparedStart]>, threshold: f64) -> Vec<PathChange> {
     // Probes of different templates take different times, which would drown a change or pass for one.
@@ -50,9 +52,16 @@ pub(super) fn rows(samples: Sides<&[ComparedStart]>, threshold: f64) -> Vec<Path
         probes.before += usize::from(!group.before.is_empty());
         probes.after += usize::from(!group.after.is_empty());
     }
+    let timed = || samples.before.iter().chain(samples.after).filter(|it| it.latency_ms.is_some());
+    let is_mixed = timed().any(|it| it.ide_checked) && timed().any(|it| !it.ide_checked);
     let groups = grouped(samples, |sample| {
         let has_one = sample.latency_ms.and(probes.get(&(sample.path, sample.kind)))?.all(|probes| probes <= 1);
-        Some((sample.path, sample.kind, sample.probe.as_deref().filter(|_| !has_one)))
+        Some((
+            sample.path,
+            sample.kind,
+            sample.probe.as_deref().filter(|_| !has_one),
+            is_mixed.then_some(sample.ide_checked),
+        ))
     });
     let judged = groups.values().filter(|group| has_enough(group)).count();
     groups.iter().map(|(key, group)| row(*key, group, judged, threshold)).collect()
@@ -63,7 +72,7 @@ fn has_enough(group: &Group) -> bool {
 }
 
 /// It is one of `judged` rows.
-fn row((path, start, probe): Key, group: &Group, judged: usize, threshold: f64) -> PathChange {
+fn row((path, start, probe, ide_checked): Key, group: &Group, judged: usize, threshold: f64) -> PathChange {
     let latencies = || group.as_ref().map(|side| side.iter().filter_map(|sample| sample.latency_ms));
     // A shift of the logarithms is a ratio.
     let logarithms = Sorted::new(latencies().map(|side| side.map(|ms| ms.max(1.0).ln())));
@@ -85,6 +94,7 @@ fn row((path, start, probe): Key, group: &Group, judged: usize, threshold: f64) 
         path,
         start,
         probe: probe.map(Into::into),
+        ide_checked,
         finding: tail.as_ref().map_or(finding, |tail| tail.finding),
         starts: group.as_ref().map(Vec::len),
         median_ms: times.medians().map(|ms| ms.map(tenths)),

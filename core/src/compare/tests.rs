@@ -16,6 +16,7 @@ fn came_up(path: Path, ms: f64) -> ComparedStart {
         intended: path,
         path,
         latency_ms: Some(ms),
+        ide_checked: true,
         phases: Vec::new(),
         has_failed: false,
         is_late: false,
@@ -38,6 +39,22 @@ fn steady(count: u32, ms: f64) -> Vec<ComparedStart> {
 
 fn compared(before: &[ComparedStart], after: &[ComparedStart]) -> Comparison {
     compare(Sides { before, after }, THRESHOLD)
+}
+
+#[test]
+fn starts_that_waited_for_their_ide_are_compared_only_with_their_like() {
+    let unchecked =
+        |ms| Vec::from_iter(steady(20, ms).into_iter().map(|it| ComparedStart { ide_checked: false, ..it }));
+    let found = |before: &[ComparedStart], after: &[ComparedStart]| {
+        let comparison = compared(before, after);
+        (comparison.finding, comparison.only_checked)
+    };
+    assert_eq!(found(&unchecked(3_000.0), &steady(20, 7_000.0)), (TooFew, Some(CheckedSide::After)));
+    assert_eq!(found(&steady(20, 7_000.0), &unchecked(3_000.0)), (TooFew, Some(CheckedSide::Before)));
+    assert_eq!(found(&unchecked(3_000.0), &unchecked(7_000.0)), (Slower, None));
+    assert_eq!(found(&unchecked(3_000.0), &vec![failed(); 20]), (Slower, None));
+    let mixed = |checked| [unchecked(3_000.0), steady(10, 7_000.0), steady(checked, 7_000.0)].concat();
+    assert_eq!(found(&mixed(0), &[mixed(10), steady(10, 7_000.0)].concat()), (NoClearChange, None));
 }
 
 /// How a cluster's starts vary.

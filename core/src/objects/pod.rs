@@ -50,12 +50,18 @@ pub struct Container {
     pub image_pull_policy: Option<String>,
     pub restart_policy: Option<String>,
     pub resources: Requirements,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub readiness_probe: Option<ReadinessProbe>,
     // Read for the autoscaler's flags, and never written: a command line can hold a token.
     #[serde(skip_serializing)]
     pub command: Vec<String>,
     #[serde(skip_serializing)]
     pub args: Vec<String>,
 }
+
+/// Only that there is one is kept: its command or its headers can hold a token.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct ReadinessProbe {}
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]

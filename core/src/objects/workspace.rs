@@ -1,10 +1,10 @@
 //! The Spaces operator's kinds.
 
 use k8s_openapi::api::core::v1::{Affinity, Toleration};
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::{ConditionStatus, Container, Labels, Meta, Requirements};
+use super::{ConditionStatus, Container, Labels, Meta, ReadinessProbe, Requirements};
 
 /// On a Space's pod and volume claim.
 pub const WORKSPACE_NAME: &str = "workspace.jupyter.org/workspace-name";
@@ -12,6 +12,13 @@ pub const WORKSPACE_NAME: &str = "workspace.jupyter.org/workspace-name";
 pub const TEMPLATE_NAME: &str = "workspace.jupyter.org/template-name";
 pub const TEMPLATE_NAMESPACE: &str = "workspace.jupyter.org/template-namespace";
 pub const MAIN_CONTAINER: &str = "workspace";
+/// The operator's Service sends users there, whatever the IDE.
+pub const IDE_PORT: u16 = 8888;
+
+/// A readiness probe that passes once the IDE listens. It names no path, since that depends on the access strategy.
+pub fn ide_listens() -> Value {
+    json!({"tcpSocket": {"port": IDE_PORT}, "periodSeconds": 1})
+}
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -32,8 +39,8 @@ pub struct WorkspaceSpec {
     pub affinity: Option<Box<Affinity>>,
     pub tolerations: Vec<Toleration>,
     pub storage: Option<Storage>,
-    #[serde(skip_serializing)]
-    pub readiness_probe: Option<IgnoredAny>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub readiness_probe: Option<ReadinessProbe>,
     #[serde(skip_serializing)]
     pub init_containers: Vec<Container>,
     #[serde(skip_serializing)]
@@ -101,7 +108,7 @@ pub struct TemplateSpec {
     pub default_node_selector: Labels,
     pub default_affinity: Option<Box<Affinity>>,
     pub default_tolerations: Vec<Toleration>,
-    pub default_readiness_probe: Option<IgnoredAny>,
+    pub default_readiness_probe: Option<ReadinessProbe>,
     pub default_init_containers: Vec<Container>,
     pub default_access_strategy: Option<ObjectRef>,
     pub default_pod_security_context: Option<SecurityContext>,
@@ -167,7 +174,6 @@ pub struct WorkspaceAccessStrategy {
 #[serde(default, rename_all = "camelCase")]
 pub struct StrategySpec {
     pub deployment_modifications: DeploymentModifications,
-    pub access_startup_probe: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -24,7 +24,6 @@ pub struct SpacePod {
     added: PodSpec,
     /// What the namespace's LimitRanges give a container that asks for nothing.
     pub default_requests: Resources,
-    has_access_probe: bool,
     /// Why a part of its size is unknown.
     pub unseen: Option<Unread>,
 }
@@ -38,7 +37,6 @@ impl SpacePod {
         let changes = strategy.spec.deployment_modifications.pod_modifications;
         self.added.containers.extend(changes.additional_containers);
         self.added.init_containers.extend(changes.init_containers);
-        self.has_access_probe = strategy.spec.access_startup_probe.is_some();
     }
 
     /// Takes from a real pod of the same template what no object foretells, such as an injected container.
@@ -144,11 +142,6 @@ impl SpacePod {
             }
         }
         images
-    }
-
-    /// Whether Available waits until the IDE answers.
-    pub fn waits_for_the_ide(&self) -> bool {
-        self.space.readiness_probe.is_some() || self.has_access_probe
     }
 
     /// The WorkloadPriorityClass that it names.

@@ -70,6 +70,9 @@ pub struct StartResult {
     /// What users were promised.
     pub target_ms: Option<u64>,
     pub latency_ms: Option<f64>,
+    /// Whether Available waited for the IDE to answer a readiness probe.
+    #[serde(default)]
+    pub ide_checked: bool,
     #[serde(default)]
     pub trigger: Trigger,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -168,6 +171,7 @@ impl StartResult {
             good: analysis.good,
             target_ms: terms.promise().and_then(whole_ms),
             latency_ms: analysis.latency.map(ms),
+            ide_checked: start.checks_ide(),
             template: request.template().map(text::clean),
             elapsed_ms: ms(analysis.elapsed),
             timing: terms.timing,
@@ -209,6 +213,7 @@ impl StartResult {
             within_target: None,
             target_ms: None,
             latency_ms: None,
+            ide_checked: false,
             trigger: label.trigger,
             schedule: label.schedule.clone(),
             template: None,

@@ -20,11 +20,32 @@ pub enum StartStep {
 }
 
 #[derive(Debug, Default)]
-pub struct MeasuredTimes(BTreeMap<StartStep, VecDeque<Ms>>);
+pub struct MeasuredTimes {
+    all: Samples,
+    /// Of the starts that waited for their IDE, as a user does.
+    checked: Samples,
+}
+
+#[derive(Debug, Default)]
+struct Samples(BTreeMap<StartStep, VecDeque<Ms>>);
 
 impl MeasuredTimes {
     /// Results come oldest first.
     pub fn add(&mut self, result: &StartResult) {
+        self.all.add(result);
+        if result.ide_checked {
+            self.checked.add(result);
+        }
+    }
+
+    /// The median, and how many starts it is of.
+    pub fn median(&self, step: StartStep) -> Option<(Ms, usize)> {
+        self.checked.median(step).or_else(|| self.all.median(step))
+    }
+}
+
+impl Samples {
+    fn add(&mut self, result: &StartResult) {
         // A drill's starts slow each other, and one drill would outvote weeks of others.
         let Some(latency) = result.firm_latency_ms().filter(|_| result.origin != Origin::Drill) else { return };
         let phase = |name| result.phases.iter().find(|phase| phase.name == name).map(|phase| phase.ms);
@@ -50,10 +71,34 @@ impl MeasuredTimes {
         }
     }
 
-    /// The median, and how many starts it is of.
-    pub fn median(&self, step: StartStep) -> Option<(Ms, usize)> {
+    fn median(&self, step: StartStep) -> Option<(Ms, usize)> {
         let mut samples = Vec::from(self.0.get(&step).filter(|samples| samples.len() >= FEWEST)?.clone());
         samples.sort_unstable();
         Some((samples[samples.len() / 2], samples.len()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::from_json;
+
+    #[test]
+    fn starts_that_waited_for_their_ide_are_preferred_once_there_are_enough() {
+        let mut times = MeasuredTimes::default();
+        let mut add = |count, latency_ms: u32, ide_checked: bool| {
+            let result = from_json(json!({
+                "schema": 1, "id": "a", "started_at": "2026-12-01T00:00:00Z", "verdict": "healthy", "path": "coexist",
+                "latency_ms": latency_ms, "ide_checked": ide_checked,
+            }));
+            (0..count).for_each(|_| times.add(&result));
+            times.median(StartStep::WarmStart)
+        };
+        assert_eq!(add(50, 3_000, false), Some((3_000, 50)));
+        assert_eq!(add(4, 7_000, true), Some((3_000, 54)));
+        assert_eq!(add(1, 7_000, true), Some((7_000, 5)));
+        assert_eq!(add(500, 3_000, false), Some((7_000, 5)));
     }
 }

@@ -345,6 +345,14 @@ impl Start {
         self.pods(Duration::MAX).pop().map(|history| &*history.latest).filter(|pod| !pod.spec.containers.is_empty())
     }
 
+    /// Whether a readiness probe stands between the IDE's process and Available. The pod has the last word.
+    pub fn checks_ide(&self) -> bool {
+        match self.pod().and_then(|pod| pod.spec.main_container()) {
+            Some(ide) => ide.readiness_probe.is_some(),
+            None => self.workspace().is_some_and(|stored| stored.latest.spec.readiness_probe.is_some()),
+        }
+    }
+
     /// The zone that a volume made for an earlier start ties it to. If we could not read that volume, it is where
     /// the pod landed.
     pub fn volume_zone(&self) -> Option<String> {

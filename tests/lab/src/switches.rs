@@ -104,6 +104,7 @@ pub struct Faults {
     pub image_missing: bool,
     pub image_not_cached: bool,
     pub crash_loop: bool,
+    /// The IDE's process runs, and never listens.
     pub never_ready: bool,
     pub volume_not_provisioned: bool,
     pub volume_not_attached: bool,

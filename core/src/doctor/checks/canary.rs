@@ -79,15 +79,16 @@ pub fn manifest(_: &Survey, subject: &ProbedSpace, out: &mut Findings) -> Seen<(
 
 pub fn readiness_probe(_: &Survey, subject: &ProbedSpace, out: &mut Findings) -> Seen<()> {
     let title = subject.title();
-    if subject.pod()?.waits_for_the_ide() {
-        out.ok(format!("There is a readiness or access probe on {title}, so Available means that it answers."));
+    // An access probe is no proof: AWS's accepts the sign-in's refusal, which comes before the IDE is asked.
+    if subject.space()?.readiness_probe.is_some() {
+        out.ok(format!("There is a readiness probe on {title}, so Available means that its IDE answers."));
         return Ok(());
     }
     out.warning(format!(
-        "There is no readiness probe on {title}. It is Available before \
-         Jupyter answers: users open a page that fails, and the latency reads too low."
+        "There is no readiness probe on {title}. Users' Spaces are Available before their IDE answers, so users open \
+         a page that fails, and their starts read too low."
     ));
-    change_template(subject, "defaultReadinessProbe", json!({"tcpSocket": {"port": 8888}, "periodSeconds": 2}), out)
+    change_template(subject, "defaultReadinessProbe", crate::objects::ide_listens(), out)
 }
 
 /// Merges `value` into one field of the template, or says to copy a template that cannot be edited.

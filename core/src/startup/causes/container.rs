@@ -1,7 +1,7 @@
 //! Causes in the Space's own containers: they do not stay up, or do not answer.
 
 use super::{CauseContext, DISK_FULL};
-use crate::objects::Event;
+use crate::objects::{Event, IDE_PORT};
 use crate::startup::evidence::Crash;
 use crate::startup::{Cause, Code, Phase};
 use crate::text::{self, quote};
@@ -96,6 +96,9 @@ fn not_ready(context: &CauseContext) -> Option<Cause> {
     Some(Cause::new(
         Code::NotReady,
         format!("The container ran for {} without being Ready{detail}", text::span(*ran_for)),
-        format!("Check the template's readiness probe, and read `{}`.", context.logs_command(None)),
+        format!(
+            "Read `{}`. The IDE must listen on port {IDE_PORT}, and pass the template's readiness probe if there is one.",
+            context.logs_command(None)
+        ),
     ))
 }

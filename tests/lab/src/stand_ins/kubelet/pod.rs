@@ -177,7 +177,8 @@ impl<'a> Run<'a> {
         if self.pod.items("/spec/containers").iter().any(|container| container["readinessProbe"].is_object()) {
             switches.sleep(|delays| delays.readiness).await;
         }
-        if self.faults().never_ready {
+        // With nothing to ask it, a dead IDE is Ready as its process starts.
+        if self.faults().never_ready && self.pod["spec"]["containers"][0]["readinessProbe"].is_object() {
             let message = "Readiness probe failed: Get \"http://10.1.0.7:8888/api\": dial tcp 10.1.0.7:8888: connect: connection refused";
             self.events(self.inits).emit("Unhealthy", message).await;
             switches.until(|settings| !settings.faults.never_ready).await;
