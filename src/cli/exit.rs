@@ -146,7 +146,7 @@ impl HasExitCode for TemplateError {
 impl HasExitCode for ProbeError {
     fn exit(&self) -> Exit {
         match self {
-            Self::ColdPool { .. } | Self::NoZone(_) | Self::WouldBeRejected(_) => Exit::BadInput,
+            Self::ColdPool { .. } | Self::NoZone(_) | Self::Ca(_) | Self::WouldBeRejected(_) => Exit::BadInput,
             Self::Template(error) => error.exit(),
             Self::Store(error) => error.exit(),
             _ => Exit::Unable,

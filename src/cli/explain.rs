@@ -20,6 +20,7 @@ use crate::store::evidence;
 Examples:
   spaces-canary explain alices-notebook -n hyperpod-ns-team-a --follow
   spaces-canary explain alices-notebook -n hyperpod-ns-team-a --start 2
+  spaces-canary explain alices-notebook -n hyperpod-ns-team-a --open
   spaces-canary explain --from slow-start.jsonl
   spaces-canary explain --last")]
 pub struct Args {
@@ -44,6 +45,12 @@ pub struct Args {
     /// Explain each of the Space's recorded starts, oldest first
     #[arg(long, conflicts_with_all = ["from", "last", "follow", "start"])]
     all: bool,
+    /// Also open the running Space's page, as a browser does
+    #[arg(long, conflicts_with_all = ["from", "last", "start", "all"])]
+    open: bool,
+    /// A PEM file of the CAs to trust for Spaces' pages [default: the system's]
+    #[arg(long, env = "SPACES_CANARY_OPEN_CA", value_name = "FILE")]
+    open_ca: Option<PathBuf>,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -65,6 +72,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
     let space = SpaceFlags { namespace: args.namespace, ..Default::default() };
     let config = config::load(Flags {
         space,
+        probes: config::ProbeFlags { open_ca: args.open_ca, ..Default::default() },
         publish: PublishFlags { journal: args.journal, ..Default::default() },
         ..connection.into()
     })?;
@@ -72,9 +80,14 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
         (Some(name), _) if args.all => explain::recorded(&config, &name).await?.starts.into_iter().rev().collect(),
         (Some(name), _) => {
             let (result, history) = one_start(&config, &name, args.start, args.follow).await?;
-            start::print(&result, args.json);
+            let mut shown = result.clone();
+            if args.open {
+                Box::pin(explain::page::open(&config, &name, &mut shown)).await?;
+            }
+            start::print(&shown, args.json);
             if !args.json {
-                start::print_history(&history.starts, &result, &history.absence());
+                history.ide_delays.note_on(&result).inspect(|note| crate::render::print(&format!("{note}\n")));
+                start::print_history(&history.starts, &StartResult { setback: None, ..result }, &history.absence());
             }
             return Ok(Exit::Fine);
         }

@@ -16,6 +16,7 @@ pub mod warm_pool;
 mod watcher;
 
 pub use api::Api;
+pub use client::new as new_client;
 pub use error::{ApiError, Optional, seen};
 pub use kubeconfig::{ConnectError, context_name};
 pub use observer::Observer;

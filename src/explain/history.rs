@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use canary_core::record::{self, StartResult};
+use canary_core::record::{self, IdeDelays, StartResult};
 use canary_core::startup::{Ending, Origin};
 use canary_core::text;
 use jiff::SignedDuration;
@@ -17,6 +17,8 @@ use crate::store::line_file::is_plain_file;
 pub struct RecordedStarts {
     /// The latest first.
     pub starts: Vec<StartResult>,
+    /// Of this cluster's probes.
+    pub ide_delays: IdeDelays,
     name: String,
     /// Where the journal has a Space of this name that was not asked for.
     other_namespaces: BTreeSet<String>,
@@ -27,6 +29,7 @@ impl RecordedStarts {
     pub(super) fn unread(config: &Config, name: &str) -> Self {
         Self {
             starts: Vec::new(),
+            ide_delays: IdeDelays::default(),
             name: name.into(),
             other_namespaces: BTreeSet::new(),
             journal: config.state.journal.clone(),
@@ -41,8 +44,12 @@ impl RecordedStarts {
             return Ok(Self::unread(config, name));
         }
         let mut other_namespaces = BTreeSet::new();
+        let mut ide_delays = IdeDelays::default();
         let mut is_ours = |result: &StartResult| {
             let is_of_our_cluster = config.cluster.iter().zip(&result.cluster).all(|(ours, its)| ours == its);
+            if is_of_our_cluster {
+                ide_delays.add(result);
+            }
             let Some(space) = result.space.as_ref().filter(|space| space.name == name && is_of_our_cluster) else {
                 return false;
             };
@@ -63,7 +70,7 @@ impl RecordedStarts {
         }
         let mut starts: Vec<_> = by_id.into_values().collect();
         starts.sort_by_key(|result| Reverse(result.started_at));
-        Ok(Self { starts, other_namespaces, ..Self::unread(config, name) })
+        Ok(Self { starts, ide_delays, other_namespaces, ..Self::unread(config, name) })
     }
 
     /// The latest is number 1.
@@ -74,7 +81,7 @@ impl RecordedStarts {
 
     /// The record of a start that was rebuilt from the cluster, if that saw it through: it had the events and a clock.
     ///
-    /// A Space that is down again is explained as it is now.
+    /// A Space that waits for another pod is explained as it is now.
     pub(super) fn record_of(&self, rebuilt: &StartResult) -> Option<&StartResult> {
         let workspace = |result: &StartResult| result.id.rsplit_once('-').map(|(uid, _)| uid.to_owned());
         self.starts.first().filter(|recorded| {

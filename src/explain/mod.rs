@@ -1,6 +1,7 @@
 //! Why one Space is or was slow. It changes nothing.
 
 pub mod history;
+pub mod page;
 mod rebuild;
 pub mod recent;
 
@@ -30,6 +31,8 @@ pub enum ExplainError {
     NotRunning { name: String, state: &'static str, generation: i64 },
     #[error(transparent)]
     Connect(#[from] ConnectError),
+    #[error(transparent)]
+    Ca(#[from] crate::open::CaError),
     #[error(transparent)]
     Journal(#[from] JournalReadError),
     #[error("{gone}. {absence}")]
@@ -89,7 +92,9 @@ pub async fn latest(
             let is_same_start = live.started_at <= recorded.ended_at();
             StartResult { within_target: live.within_target.filter(|_| !is_same_start), ..live }
         }
-        (Ok(live), _) => history.record_of(&live).cloned().unwrap_or(live),
+        (Ok(live), _) => {
+            StartResult { setback: live.setback.clone(), ..history.record_of(&live).cloned().unwrap_or(live) }
+        }
         (Err(error), Some(recorded)) => {
             tracing::info!("{error}. This is the last start that the journal records");
             if let ExplainError::NotRunning { generation, .. } = error
@@ -129,11 +134,11 @@ async fn live(
     follow_until: Option<CancellationToken>,
     mut progress: impl FnMut(&Analysis),
 ) -> Result<StartResult, ExplainError> {
-    let (start, observer) = rebuild::rebuild(api, &config.warm_pool, namespace, name).await?;
+    let (start, setback, observer) = rebuild::rebuild(api, &config.warm_pool, namespace, name).await?;
     let start = start.promised(config.users.good_within);
     let label = ResultLabel { id: start.id(), ..label(config) };
     let so_far = start.analysis_so_far(observer.now());
-    let mut latest = StartResult::new(&label, &start, &so_far);
+    let mut latest = StartResult { setback, ..StartResult::new(&label, &start, &so_far) };
     let Some(stop) = follow_until.filter(|_| so_far.ending == Ending::StillStarting) else { return Ok(latest) };
 
     let mut follower = Follower::new(observer);

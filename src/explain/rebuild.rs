@@ -15,7 +15,7 @@ pub async fn rebuild(
     warm_pool: &WarmPool,
     namespace: &str,
     name: &str,
-) -> Result<(Start, Observer), ExplainError> {
+) -> Result<(Start, Option<canary_core::startup::Setback>, Observer), ExplainError> {
     // By a list, since an account that watches need not have `get`.
     let by_name = Query::namespace(namespace).fields(format!("metadata.name={name}"));
     let (found, pool) = futures::join!(api.list::<Workspace>(&by_name), read::warm_pools(api, warm_pool));
@@ -37,8 +37,9 @@ pub async fn rebuild(
         before.set_priority_classes(&classes);
     }
     let mut collected = follow::collect(&observer, namespace, &[name]).await?.pop().ok_or_else(missing)?;
+    let setback = collected.take_setback();
     if let Some(claim) = &collected.volume_claim {
         collected.volume = follow::volume::of_claim(api, claim).await;
     }
-    Ok((reconstruct(collected, before, observer.now()), observer))
+    Ok((reconstruct(collected, before, observer.now()), setback, observer))
 }

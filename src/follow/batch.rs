@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use canary_core::objects::{Object, Workspace};
-use canary_core::startup::{Cause, Change, Code, Note, Observation, Start, Step, Stop, Terms, Tracker};
+use canary_core::startup::{Cause, Change, Code, Note, Observation, Opening, Start, Step, Stop, Terms, Tracker};
 use futures::StreamExt;
+use futures::future::OptionFuture;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -18,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::create::{Reply, classify, retry_pause};
 use super::{Followed, Follower, PoolWatch, Update};
 use crate::cluster::{Api, ApiError};
+use crate::open::Browser;
 
 /// After a lost reply, a Workspace that the watch has not shown within this long is left to the cleanup.
 const STORED_WITHIN: Duration = Duration::from_secs(10);
@@ -55,6 +57,8 @@ pub struct Batch<'a> {
     pub namespace: &'a str,
     pub requests: &'a [StartRequest],
     pub terms: Terms,
+    /// For a batch of one whose terms say that it opens.
+    pub browser: Option<Browser>,
     pub stop: &'a CancellationToken,
 }
 
@@ -96,7 +100,14 @@ impl Batch<'_> {
         }
         let mut creates = Creates::default();
         let mut is_stopping = false;
+        let mut open_tries = None;
         loop {
+            if let (None, Some(browser), Some(Followed { tracker, .. })) =
+                (&open_tries, &self.browser, watch.follower.get(0))
+                && tracker.analysis.opening == Some(Opening::Waiting)
+            {
+                open_tries = Some(Box::pin(browser.tries(self.api, self.namespace, tracker.start.name()).fuse()));
+            }
             if !is_stopping && (self.stop.is_cancelled() || creates.outcome.error.is_some()) {
                 is_stopping = true;
                 watch.follower.stop_all(Stop::Interrupted);
@@ -113,6 +124,10 @@ impl Batch<'_> {
                         unsent.set(unsent.get() + 1);
                         due.push(when_due(index, Instant::now() + pause, false));
                     }
+                }
+                Some(Some(tried)) = OptionFuture::from(open_tries.as_mut().map(StreamExt::next)) => {
+                    let now = watch.follower.observer.now();
+                    watch.follower.tell(0, &Observation::note(now, Note::OpenTried(tried)));
                 }
                 // What arrived before a request belongs to the cluster as it stood.
                 Some((index, answer)) = due.next(), if may_send && !watch.follower.observer.has_backlog() => match answer {

@@ -26,6 +26,7 @@ pub enum Metric {
     GuideLatency,
     SpaceStartupLatency,
     SpaceStartupPhase,
+    SpaceOpenLatency,
     ProbeGood,
     ProbeVerdict,
     ProbeCause,
@@ -62,6 +63,7 @@ impl Metric {
             Self::GuideLatency
                 | Self::SpaceStartupLatency
                 | Self::SpaceStartupPhase
+                | Self::SpaceOpenLatency
                 | Self::UserStartLatency
                 | Self::TeamStartLatency
                 | Self::UserAbandonedWait
@@ -72,7 +74,9 @@ impl Metric {
     /// The dimension that a sample's `by` is the value of.
     pub fn split_by(self) -> Option<&'static str> {
         match self {
-            Self::SpaceStartupLatency | Self::UserStartLatency | Self::DrillStartLatency => Some("Path"),
+            Self::SpaceStartupLatency | Self::SpaceOpenLatency | Self::UserStartLatency | Self::DrillStartLatency => {
+                Some("Path")
+            }
             Self::SpaceStartupPhase => Some("Phase"),
             Self::ProbeVerdict | Self::UserStartVerdict | Self::TeamStartVerdict | Self::DrillVerdict => {
                 Some("Verdict")
@@ -109,6 +113,9 @@ pub struct OutboxEntry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub team: Option<TeamStart>,
     pub samples: Vec<Sample>,
+    /// It has a key of its own, which an earlier release passes over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opened: Option<Sample>,
 }
 
 impl OutboxEntry {
@@ -124,6 +131,7 @@ impl OutboxEntry {
             start: None,
             team: None,
             samples: Vec::new(),
+            opened: None,
         }
     }
 
@@ -143,7 +151,7 @@ impl OutboxEntry {
 
     /// Each sample with the dimensions that it is sent under. Those that the alarms read go by pace as well.
     pub fn series(&self) -> impl Iterator<Item = (Metric, f64, Dimensions<'_>)> {
-        let own = self.samples.iter().map(|sample| (sample, self.dimensions(sample)));
+        let own = self.samples.iter().chain(&self.opened).map(|sample| (sample, self.dimensions(sample)));
         let by_pace = self.samples.iter().filter_map(|sample| Some((sample, self.dimensions_by_pace(sample)?)));
         let series = own.chain(by_pace).map(|(sample, dimensions)| (sample.metric, sample.value, dimensions));
         series.chain(self.team.iter().flat_map(|team| self.series_of_team(team)))
@@ -242,7 +250,9 @@ impl OutboxEntry {
         let guide_latency =
             result.firm_latency_ms().or(timed_out.then_some(result.elapsed_ms)).filter(|_| is_primary && was_measured);
         let phases = result.phases.iter().filter(|_| was_measured).map(|phase| (phase.name, seconds(phase.ms)));
-        Self::new(cluster, result.probe.as_deref(), result.ended_at())
+        let by = Some(result.path.to_string());
+        let opened = result.open_ms.map(|ms| Sample { metric: Metric::SpaceOpenLatency, by, value: seconds(ms) });
+        Self { opened, ..Self::new(cluster, result.probe.as_deref(), result.ended_at()) }
             .with(Metric::GuideLatency, guide_latency.map(seconds))
             .with_each(Metric::SpaceStartupLatency, latency(result))
             .with_each(Metric::SpaceStartupPhase, phases)

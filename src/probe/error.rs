@@ -19,6 +19,8 @@ pub enum ProbeError {
     #[error("the probe cannot be aimed at that zone: {0}. Correct or leave out --zone and `zone`")]
     NoZone(String),
     #[error(transparent)]
+    Ca(#[from] crate::open::CaError),
+    #[error(transparent)]
     Stop(#[from] StopError),
     #[error("the server would reject these Spaces: {0}")]
     WouldBeRejected(String),

@@ -78,6 +78,8 @@ pub struct Run<'a> {
     id: String,
     names: Vec<String>,
     lease: Option<LeaseGuard>,
+    /// For a probe that opens its page.
+    browser: Option<crate::open::Browser>,
     pub swept: Option<Swept>,
     /// A resume probe's Space, once its first start is over and it has stopped.
     stopped: Option<Stopped>,
@@ -134,6 +136,7 @@ impl<'a> Run<'a> {
             id,
             names,
             lease: None,
+            browser: None,
             swept: None,
             stopped: None,
             may_have_created: false,

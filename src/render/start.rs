@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
-use canary_core::record::StartResult;
 use canary_core::record::histogram::{Latencies, supports};
+use canary_core::record::{PageOutcome, StartResult};
 use canary_core::startup::{Ending, Origin, Path, Timing, Verdict};
 use canary_core::text::{self, clean, span_ms};
 
@@ -69,7 +69,14 @@ pub fn outcome(result: &StartResult) -> String {
         Some(Ending::NotStarted) => "a safety gate held it back".into(),
         Some(Ending::StillStarting) => format!("still starting after {elapsed}{stuck}"),
     };
-    format!("{}: {how}", result.verdict)
+    let page = match (&result.page, result.open_ms) {
+        (None, _) if result.latency_ms.is_some() && !result.ide_checked => ", IDE not checked".into(),
+        (_, Some(ms)) => format!(", and its page opened in {}", span_ms(ms)),
+        (Some(PageOutcome::Failed), _) => ", but its page does not open".into(),
+        (Some(PageOutcome::NotTried { .. }), _) => ", and its page was not tried".into(),
+        _ => String::new(),
+    };
+    format!("{}: {how}{page}", result.verdict)
 }
 
 fn title(result: &StartResult) -> String {
@@ -159,6 +166,13 @@ fn full(result: &StartResult) -> String {
         row(&phase.name, format!("{:>11}  {}{bar}", span_ms(phase.ms), " ".repeat(from)));
         before += phase.ms;
     }
+    match &result.page {
+        Some(PageOutcome::Opened { took_ms }) => {
+            row(&"page", format!("{:>11}  from asking for its link", span_ms(*took_ms)))
+        }
+        Some(PageOutcome::NotTried { why }) => row(&"page", format!("not tried: {}", clean(why))),
+        Some(PageOutcome::Failed) | None => {}
+    }
     if result.space.is_some() {
         let asked = result.intended_path.filter(|intended| *intended != result.path);
         row(
@@ -190,7 +204,9 @@ fn full(result: &StartResult) -> String {
     }
     let is_bad = matches!(result.verdict, Verdict::Degraded | Verdict::Failed) && result.causes.is_empty();
     if let Some(longest) = result.phases.iter().max_by(|a, b| a.ms.total_cmp(&b.ms)).filter(|_| is_bad) {
-        row(&"cause", format!("the evidence shows none. The longest phase was {}", longest.name));
+        let is_page = result.open_ms.is_some_and(|ms| ms - result.elapsed_ms > longest.ms);
+        let longest = if is_page { "wait was for the page".into() } else { format!("phase was {}", longest.name) };
+        row(&"cause", format!("the evidence shows none. The longest {longest}"));
     }
     if let Some(ms) = result.refill_ms {
         row(&"refill", format!("the warm pool was whole again {} after the request", span_ms(ms)));
@@ -214,6 +230,14 @@ fn full(result: &StartResult) -> String {
         )
     });
     row(&"verdict", format!("{style}{}{style:#}{target}", outcome(result)));
+    if let Some(setback) = &result.setback {
+        let (verdict, state) =
+            if setback.is_down { (Verdict::Failed, "is down now") } else { (Verdict::Degraded, "is up again") };
+        let (style, at) =
+            (colour(verdict), setback.at.map(|at| at.strftime(" at %FT%TZ").to_string()).unwrap_or_default());
+        row(&"later", format!("{style}it went down{at}, and {state}{style:#}. {}", clean(&setback.message)));
+        row(&"  fix", clean(&setback.fix));
+    }
     out
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use canary_core::record::pool::PoolReading;
-use canary_core::record::{StartResult, Trigger, ms};
+use canary_core::record::{IdeDelays, StartResult, Trigger, ms};
 use canary_core::slo::facts::{NodeCount, PoolFacts, ProbeFacts, StartSummary};
 use canary_core::slo::period::{Second, timestamp};
 use canary_core::slo::{ReportFacts, ReportTerms};
@@ -42,6 +42,7 @@ pub struct Collector<'a> {
 struct ClusterSeries {
     probes: BTreeMap<String, SeriesByTrigger>,
     users: UserSeries,
+    ide_delays: IdeDelays,
     /// By pool.
     nodes: BTreeMap<String, Vec<NodeCount>>,
 }
@@ -144,6 +145,7 @@ impl<'a> Collector<'a> {
     fn add_probe(&mut self, cluster: &str, result: &StartResult) {
         let cluster = self.clusters.entry(cluster.into()).or_default();
         let probes_before = cluster.probe_count();
+        cluster.ide_delays.add(result);
         let probe = cluster.probes.entry(result.probe.clone().unwrap_or_default()).or_default();
         probe.has_resumed |= result.resumed;
         match result.trigger {
@@ -161,13 +163,18 @@ impl<'a> Collector<'a> {
         let cluster = self.clusters.entry(cluster.into()).or_default();
         let probes_before = cluster.probe_count();
         cluster.users.add(result);
+        cluster.ide_delays.add(result);
         self.probes += cluster.probe_count() - probes_before;
     }
 
     pub fn finish(self) -> ReportFacts {
         let mut facts = ReportFacts { latest: self.latest, ..ReportFacts::default() };
         let mut any_in_period = false;
-        for (cluster, ClusterSeries { probes, users, nodes }) in self.clusters {
+        let has_several = self.clusters.len() > 1;
+        for (cluster, ClusterSeries { probes, users, ide_delays, nodes }) in self.clusters {
+            let of_cluster =
+                if has_several && !cluster.is_empty() { format!("{}: ", text::quote(&cluster)) } else { String::new() };
+            facts.notes.extend(ide_delays.notes().into_iter().map(|note| format!("{of_cluster}{note}")));
             let mut target_ms = self.terms.users_target_ms;
             for (name, SeriesByTrigger { scheduled, manual, has_resumed }) in probes {
                 any_in_period |= scheduled.in_period + manual.in_period > 0;

@@ -111,6 +111,9 @@ pub async fn read(
         install: crate::cluster::install::read(api, None).await,
     };
     try_manifests(api, &mut survey, drafts).await;
+    for subject in survey.subjects.iter_mut().filter(|subject| subject.probe.open) {
+        subject.open_obstacle = probed_space::open_obstacle(api, config).await;
+    }
     Ok(survey)
 }
 

@@ -1,7 +1,7 @@
 //! Reads one probe's template and queue, and puts its manifest through a dry run.
 
 use canary_core::gates::queue::QueueRoute;
-use canary_core::objects::{Namespace, WorkspaceTemplate, is_name_of_aws};
+use canary_core::objects::{Namespace, WorkspaceConnection, WorkspaceTemplate, is_name_of_aws};
 use canary_core::pool::warm::warm_nodes;
 use canary_core::seen::{Seen, Unread};
 use canary_core::startup::{Cause, Steering};
@@ -9,7 +9,8 @@ use canary_core::survey::{ProbedSpace, Survey, Template};
 use tokio::join;
 
 use crate::cluster::{Api, ApiError};
-use crate::config::Probe;
+use crate::config::{Config, Probe};
+use crate::open::Browser;
 use crate::probe::describe::describe;
 use crate::probe::manifest::SpaceDraft;
 use crate::probe::own_queue::{Obstacle, OwnQueue};
@@ -56,6 +57,7 @@ pub async fn read(api: &Api, probe: &Probe) -> (ProbedSpace, Option<SpaceDraft>)
             local_queue,
             refusal,
             queue_obstacle: Err(Unread("the template is not known".into())),
+            open_obstacle: Ok(None),
         },
         draft,
     )
@@ -85,6 +87,14 @@ pub async fn try_own_queue(api: &Api, survey: &Survey, draft: &SpaceDraft) -> Se
     }
     let obstacle = OwnQueue::like(&queueing, 1)?.try_out(api, draft).await?;
     Ok(obstacle.map(|(Obstacle::NotAllowed(cause) | Obstacle::KueueDown(cause))| cause))
+}
+
+pub async fn open_obstacle(api: &Api, config: &Config) -> Seen<Option<String>> {
+    if let Err(error) = Browser::new(config.open_ca.as_deref()) {
+        return Ok(Some(error.to_string()));
+    }
+    let is_served = api.serves::<WorkspaceConnection>().await?;
+    Ok((!is_served).then(|| "the cluster does not serve WorkspaceConnection, so the web UI is not installed".into()))
 }
 
 fn refusal(error: ApiError) -> Seen<Option<String>> {

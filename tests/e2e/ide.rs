@@ -67,3 +67,48 @@ fn an_operator_that_knows_no_readiness_probe_gives_an_unchecked_result() {
     let run = probe(&lab, "").finish().exits(0).says("refused or dropped the readiness probe");
     assert_has(&run.result(), json!({"verdict": "healthy", "ide_checked": false}));
 }
+
+#[test]
+fn a_users_start_says_that_it_ends_before_the_ide_answers_and_by_how_much() {
+    let lab = lab_without_readiness_probe();
+    let watching = start_watching(&lab, &mut canary(&lab, "watch -A --json"));
+    lab.start_space(Space::new("notebook"));
+    assert_has(&result_for(&lab, &watching, "notebook"), json!({"ide_checked": false}));
+    probe(&lab, "").finish().exits(0);
+    for command in [format!("explain notebook -n {NAMESPACE}"), "report --since 1h".into()] {
+        let shown = canary(&lab, &command).finish().stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(shown.contains("ends before the IDE answers") && shown.contains("longer (the median of 1)"), "{shown}");
+    }
+}
+
+#[test]
+fn a_space_that_came_up_and_crashed_later_gives_its_start_and_then_the_crash() {
+    let lab = Lab::shared();
+    let watching = start_watching(&lab, &mut canary(&lab, "watch -A --json --journal watched.jsonl"));
+    lab.start_space(Space::new("notebook"));
+    let recorded = result_for(&lab, &watching, "notebook");
+
+    let pod = lab.pod_of(NAMESPACE, "notebook");
+    let (now, mut containers) = (jiff::Timestamp::now(), pod["status"]["containerStatuses"].clone());
+    let started_at = containers[0]["state"]["running"]["startedAt"].clone();
+    containers[0]["lastState"] =
+        json!({"terminated": {"exitCode": 137, "reason": "OOMKilled", "startedAt": started_at, "finishedAt": now}});
+    containers[0]["state"] = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+    (containers[0]["ready"], containers[0]["restartCount"]) = (false.into(), 1.into());
+    let unready = json!({"type": "Ready", "status": "False", "lastTransitionTime": now});
+    let patch = json!({"status": {"conditions": [unready], "containerStatuses": containers}}).to_string();
+    let name = pod["metadata"]["name"].as_str().unwrap();
+    lab.kubectl().args(["patch", "pod", name, "-n", NAMESPACE, "--subresource=status", "-p", &patch]).finish().exits(0);
+    lab.wait_until("it to be down", || !is_true(&lab.get("Workspace", NAMESPACE, "notebook").unwrap(), "Available"));
+
+    let explain = |args: &str| canary(&lab, &format!("explain notebook -n {NAMESPACE} {args}")).finish().exits(0);
+    let (rebuilt, from_journal) = (explain("--json").result(), explain("--json --journal watched.jsonl").result());
+    assert_eq!(from_journal["latency_ms"], recorded["latency_ms"]);
+    for result in [rebuilt, from_journal] {
+        assert_has(&result, json!({"verdict": "healthy", "ending": "available"}));
+        assert_has(&result["setback"], json!({"is_down": true}));
+    }
+    let shown = explain("").stdout;
+    let (start, crash) = (shown.find("Available in").unwrap(), shown.find("code 137 (OOMKilled)").unwrap());
+    assert!(start < crash && !shown.contains("still starting"), "{shown}");
+}

@@ -21,6 +21,7 @@ mod layout;
 mod lease;
 mod leftovers;
 mod manual;
+mod open;
 mod output;
 mod own_queue;
 mod paths;

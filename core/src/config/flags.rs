@@ -77,6 +77,12 @@ pub struct ProbeFlags {
     /// Create the Space, stop it, and time its resume
     #[arg(long, env = "SPACES_CANARY_RESUME", value_parser = BoolishValueParser::new())]
     pub resume: bool,
+    /// Go on to the IDE's first page as a browser does, and judge the probe by that time
+    #[arg(long, env = "SPACES_CANARY_OPEN", value_parser = BoolishValueParser::new())]
+    pub open: bool,
+    /// A PEM file of the CAs to trust for Spaces' pages [default: the system's]
+    #[arg(long, env = "SPACES_CANARY_OPEN_CA", value_name = "FILE")]
+    pub open_ca: Option<PathBuf>,
     /// The zone of a resume probe's volume, or `each` for each zone in turn [default: the scheduler's choice]
     #[arg(long, env = "SPACES_CANARY_ZONE", value_name = "ZONE", value_parser = values::zone)]
     pub zone: Option<Zone>,

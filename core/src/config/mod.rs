@@ -56,6 +56,8 @@ pub struct Config {
     pub probes: Vec<Probe>,
     /// Whether `probes` came from `[[probe]]` tables rather than from defaults.
     pub has_probe_tables: bool,
+    /// The CAs of Spaces' pages, if not the system's.
+    pub open_ca: Option<PathBuf>,
     pub warm_pool: WarmPool,
     pub pool: PoolSettings,
     pub safety: Safety,
@@ -83,6 +85,8 @@ pub struct Probe {
     pub steering: Steering,
     /// It times the resume of a Space that it has created and stopped.
     pub resume: bool,
+    /// It goes on from Available to the IDE's first page.
+    pub open: bool,
     /// Where a resume probe's volume is put. `None` leaves that to the scheduler.
     pub zone: Option<Zone>,
     pub schedule: Option<Schedule>,

@@ -109,6 +109,7 @@ fn probe(flags: &Flags, file: &ConfigFile, table: &ProbeTable, env: Env) -> Resu
     Ok(Probe {
         is_primary: path == Steering::Coexist && !table.resume && name == name_of(&of_path(file, path)),
         resume: table.resume,
+        open: flags.probes.open || table.open,
         zone,
         schedule: schedule.transpose().map_err(invalid)?,
         cold_deadline: if path == Steering::Cold { limits.deadline } else { follow.max(limits.deadline) },

@@ -53,6 +53,7 @@ impl Config {
         Ok(Self {
             cluster: first!(flags.connection.cluster, file.cluster),
             has_probe_tables: !file.probe.is_empty(),
+            open_ca: flags.probes.open_ca.or(file.open_ca),
             probes,
             warm_pool: WarmPool {
                 namespace: first!(None, file.warm_pool.namespace; guide(env, "OVERPROVISIONING_NS", values::name)?),

@@ -29,6 +29,15 @@ pub struct DeploymentStatus {
 }
 
 impl Deployment {
+    /// When its pods first served. The controller leaves this stamp alone when they fail later.
+    pub fn rolled_out_at(&self) -> Option<jiff::Timestamp> {
+        self.status
+            .conditions
+            .holding("Progressing")
+            .filter(|it| it.reason == "NewReplicaSetAvailable")?
+            .last_update_time
+    }
+
     pub fn wanted(&self) -> usize {
         self.spec.replicas.unwrap_or(1)
     }

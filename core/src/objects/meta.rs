@@ -113,6 +113,8 @@ pub struct Condition {
     pub reason: String,
     pub message: String,
     pub last_transition_time: Option<Timestamp>,
+    #[serde(skip_serializing)]
+    pub last_update_time: Option<Timestamp>,
 }
 
 impl Condition {

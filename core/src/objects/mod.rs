@@ -90,6 +90,7 @@ kinds! {
     WorkloadPriorityClass "kueue.x-k8s.io/v1beta2" "workloadpriorityclasses",
     Workspace "workspace.jupyter.org/v1alpha1" "workspaces",
     WorkspaceAccessStrategy "workspace.jupyter.org/v1alpha1" "workspaceaccessstrategies",
+    WorkspaceConnection "connection.workspace.jupyter.org/v1alpha1" "workspaceconnections",
     WorkspaceTemplate "workspace.jupyter.org/v1alpha1" "workspacetemplates",
 }
 

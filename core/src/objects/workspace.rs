@@ -164,6 +164,17 @@ impl WorkspaceTemplate {
     }
 }
 
+/// The reply to a request for a link. It holds a token, so it cannot be printed, and it takes any JSON, since a
+/// parser's error would quote what it did not expect.
+#[derive(Deserialize)]
+pub struct WorkspaceConnection(Value);
+
+impl WorkspaceConnection {
+    pub fn link(&self) -> Option<&str> {
+        self.0["status"]["workspaceConnectionUrl"].as_str()
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct WorkspaceAccessStrategy {
@@ -174,6 +185,8 @@ pub struct WorkspaceAccessStrategy {
 #[serde(default, rename_all = "camelCase")]
 pub struct StrategySpec {
     pub deployment_modifications: DeploymentModifications,
+    #[serde(rename = "bearerAuthURLTemplate")]
+    pub sign_in_url: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -24,6 +24,8 @@ pub struct SpacePod {
     added: PodSpec,
     /// What the namespace's LimitRanges give a container that asks for nothing.
     pub default_requests: Resources,
+    /// Whether its access strategy gives links for a browser. `None` if that could not be read.
+    pub has_web_ui: Option<bool>,
     /// Why a part of its size is unknown.
     pub unseen: Option<Unread>,
 }
@@ -37,6 +39,7 @@ impl SpacePod {
         let changes = strategy.spec.deployment_modifications.pod_modifications;
         self.added.containers.extend(changes.additional_containers);
         self.added.init_containers.extend(changes.init_containers);
+        self.has_web_ui = Some(!strategy.spec.sign_in_url.is_empty());
     }
 
     /// Takes from a real pod of the same template what no object foretells, such as an injected container.

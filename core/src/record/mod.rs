@@ -3,6 +3,7 @@
 pub mod demand;
 mod handover;
 pub mod histogram;
+mod ide_delay;
 mod loss;
 pub mod pool;
 mod result;
@@ -10,6 +11,7 @@ mod stored;
 mod wait;
 
 pub use handover::Handover;
+pub use ide_delay::IdeDelays;
 pub use loss::Loss;
-pub use result::{ResultLabel, SCHEMA, StartResult, Trigger, ms};
+pub use result::{PageOutcome, ResultLabel, SCHEMA, StartResult, Trigger, ms};
 pub use wait::Wait;

@@ -10,7 +10,8 @@ use super::Wait;
 use crate::objects::Resources;
 use crate::schedule::StoredSchedule;
 use crate::startup::{
-    Analysis, Cause, Code, Ending, Launch, Limits, NodeFacts, Origin, Path, Phase, Start, Timing, Verdict,
+    Analysis, Cause, Code, Ending, Launch, Limits, NodeFacts, Opening, Origin, Path, Phase, Setback, Start, Timing,
+    Verdict,
 };
 use crate::text;
 
@@ -73,6 +74,13 @@ pub struct StartResult {
     /// Whether Available waited for the IDE to answer a readiness probe.
     #[serde(default)]
     pub ide_checked: bool,
+    /// From the request to the IDE's first page, for a probe that opens it.
+    pub open_ms: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub page: Option<PageOutcome>,
+    /// What `explain` found to have befallen the Space after this start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setback: Option<Setback>,
     #[serde(default)]
     pub trigger: Trigger,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -123,6 +131,21 @@ pub struct StartResult {
     pub error: Option<String>,
 }
 
+/// What came of opening the Space.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(tag = "outcome", rename_all = "kebab-case")]
+pub enum PageOutcome {
+    /// So long after the link was first asked for.
+    Opened {
+        took_ms: f64,
+    },
+    /// The cause `cannot-open` says why.
+    Failed,
+    NotTried {
+        why: String,
+    },
+}
+
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct SpaceName {
     pub namespace: String,
@@ -164,7 +187,17 @@ fn to_the_millisecond(at: Timestamp) -> Timestamp {
 impl StartResult {
     pub fn new(label: &ResultLabel, start: &Start, analysis: &Analysis) -> Self {
         let (request, terms) = (start.request(), start.terms());
+        let (open_ms, page) = match analysis.opening.clone() {
+            Some(Opening::Opened(at)) => {
+                (Some(ms(at)), Some(PageOutcome::Opened { took_ms: ms(at - analysis.elapsed) }))
+            }
+            Some(Opening::Failed) => (None, Some(PageOutcome::Failed)),
+            Some(Opening::NotTried(why)) => (None, Some(PageOutcome::NotTried { why })),
+            Some(Opening::Waiting) | None => (None, None),
+        };
         let result = Self {
+            open_ms,
+            page,
             intended_path: terms.intended.map(|(path, _)| path),
             path: analysis.path,
             verdict: analysis.verdict,
@@ -214,6 +247,9 @@ impl StartResult {
             target_ms: None,
             latency_ms: None,
             ide_checked: false,
+            open_ms: None,
+            page: None,
+            setback: None,
             trigger: label.trigger,
             schedule: label.schedule.clone(),
             template: None,

@@ -42,7 +42,8 @@ impl StartResult {
 
 fn is_sound(result: &StartResult) -> bool {
     let limits = [result.good_within_ms, result.deadline_ms].into_iter().flatten().map(|ms| ms as f64);
-    let totals = [result.latency_ms.unwrap_or_default(), result.elapsed_ms, result.uncertainty_ms];
+    let known = [result.latency_ms, result.open_ms].into_iter().flatten();
+    let totals = known.chain([result.elapsed_ms, result.uncertainty_ms]);
     let mut times = limits.chain(totals).chain(result.phases.iter().map(|phase| phase.ms));
     result.schema == SCHEMA && !result.id.is_empty() && times.all(|ms| (0.0..=LONGEST_MS).contains(&ms))
 }

@@ -11,7 +11,7 @@ use super::lag::API_PRECISION;
 use super::phase::PodView;
 use super::provisioning::LaunchOutcome;
 use super::verdict::{VerdictInput, judge};
-use super::{Cause, Ending, Feed, Launch, Limits, Origin, Path, Phase, Start, Stop, Timing, Verdict};
+use super::{Cause, Ending, Feed, Launch, Limits, Opening, Origin, Path, Phase, Start, Stop, Timing, Verdict};
 use crate::objects::{CAPACITY_TYPE, HOSTNAME, INSTANCE_TYPE, PodSpec, ZONE};
 use crate::text;
 
@@ -24,6 +24,8 @@ pub struct Analysis {
     pub limits: Limits,
     pub elapsed: Duration,
     pub latency: Option<Duration>,
+    /// Of a Space that is Available and is to be opened.
+    pub opening: Option<Opening>,
     pub uncertainty: Duration,
     pub phases: Vec<(Phase, Duration)>,
     /// The phase at the end, and for how long it had lasted.
@@ -87,7 +89,12 @@ impl Start {
             is_late_for_its_path: end.at > limits.0.good_within,
             warm_nodes,
         };
-        let causes = context.causes();
+        let mut causes = context.causes();
+        let (opening, cannot_open) = (self.terms.opens && ending == Ending::Available)
+            .then(|| self.opening(end.at, limits.1.deadline, now, otherwise == Ending::TimedOut))
+            .unzip();
+        let after_harm = causes.iter().take_while(|cause| cause.code == super::Code::EvictedUser).count();
+        causes.splice(after_harm..after_harm, cannot_open.flatten());
         if matches!(ending, Ending::TimedOut | Ending::StillStarting) && context.is_hopeless() {
             ending = Ending::StoppedEarly;
         }
@@ -116,7 +123,15 @@ impl Start {
 
         let slack = if self.terms.timing == Timing::Api { API_PRECISION } else { Duration::ZERO };
         let bounds = (end.earliest.saturating_sub(slack), end.at + slack);
-        let (verdict, good) = judge(&VerdictInput { ending, origin: self.terms.origin, bounds, limits, blemished });
+        let (judged_as, bounds) = match opening {
+            None => (ending, bounds),
+            Some(Opening::Opened(at)) => (ending, (at, at)),
+            Some(Opening::Failed) => (Ending::TimedOut, bounds),
+            Some(Opening::Waiting) => (Ending::StillStarting, bounds),
+            Some(Opening::NotTried(_)) => (ending, (bounds.0, Duration::MAX)),
+        };
+        let (verdict, good) =
+            judge(&VerdictInput { ending: judged_as, origin: self.terms.origin, bounds, limits, blemished });
         let sees = |feed| !self.is_blind(feed, now);
         let denied_at = self.blind.get(&Feed::Workspaces).and_then(|outage| outage.denied_at);
         Analysis {
@@ -127,6 +142,7 @@ impl Start {
             limits: limits.0,
             elapsed: end.at,
             latency: Some(end.at).filter(|_| ending == Ending::Available),
+            opening,
             uncertainty: end.at - end.earliest + slack,
             phase: (timeline.last.0, end.at - timeline.last.1),
             phases: timeline.totals.iter().map(|(phase, total)| (*phase, *total)).collect(),

@@ -45,6 +45,7 @@ pub enum Code {
     InitSlow,
     CrashLoop,
     NotReady,
+    CannotOpen,
     WarningEvent,
     PoolFull,
     WouldEvict,
@@ -74,6 +75,7 @@ impl Code {
                 | Self::ImageNotCached
                 | Self::ImagePullFailed
                 | Self::CrashLoop
+                | Self::CannotOpen
         )
     }
 

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::OpenTry;
 use crate::objects::Object;
 
 #[derive(Clone, Debug)]
@@ -82,6 +83,7 @@ pub enum Note {
     Stopped {
         why: Stop,
     },
+    OpenTried(OpenTry),
 }
 
 impl Note {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::evidence::{ClaimHistory, Moment, NodeHistory, NodeOutages, PodHistory, WorkspaceHistory};
-use super::{Change, Feed, Note, Observation, Origin, Snapshot, Stop, Terms};
+use super::{Change, Feed, Note, Observation, OpenTry, Origin, Snapshot, Stop, Terms};
 use crate::objects::{
     Event, Meta, Node, OWN_QUEUE, Object, PersistentVolume, PersistentVolumeClaim, Pod, QUEUE_LABEL, WORKSPACE_NAME,
     Workload, Workspace,
@@ -31,6 +31,7 @@ pub struct Start {
     pub(super) accepted: Option<(Duration, String)>,
     pub(super) rejected: Option<(Duration, String)>,
     pub(super) stopped: Option<(Duration, Stop)>,
+    pub(super) open_tries: Vec<(Duration, OpenTry)>,
     pub(super) blind: BTreeMap<Feed, WatchOutage>,
     workspaces: BTreeMap<String, WorkspaceHistory>,
     pods: BTreeMap<String, PodHistory>,
@@ -71,6 +72,7 @@ impl Start {
             accepted,
             rejected: None,
             stopped: None,
+            open_tries: Vec::new(),
             blind,
             workspaces: BTreeMap::new(),
             pods: BTreeMap::new(),
@@ -145,6 +147,10 @@ impl Start {
             Note::Accepted { uid } => self.accepted = Some((now.at, uid.clone())),
             Note::Rejected { message } => self.rejected = Some((now.at, message.clone())),
             Note::Stopped { why } => self.stopped = self.stopped.or(Some((now.at, *why))),
+            Note::OpenTried(tried) => {
+                self.open_tries.truncate(MAX_KEPT);
+                self.open_tries.push((now.at, tried.clone()));
+            }
             Note::Inventory { .. } => {}
         }
     }

@@ -66,6 +66,9 @@ pub struct Terms {
     pub workloads_elsewhere: Option<BTreeSet<String>>,
     /// It names the ready nodes, so that no other can be launched for it.
     pub is_held_to_ready_nodes: bool,
+    /// It goes on from Available to the IDE's first page, and is judged by the time of that.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub opens: bool,
 }
 
 impl Default for Terms {
@@ -80,6 +83,7 @@ impl Default for Terms {
             warm_nodes: None,
             workloads_elsewhere: None,
             is_held_to_ready_nodes: false,
+            opens: false,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::watch_check::{WatchCheck, WatchFinding};
-use super::{Analysis, Ending, Observation, Phase, Start, Stop};
+use super::{Analysis, Ending, Observation, Opening, Phase, Start, Stop};
 use crate::objects::Object;
 
 /// How long evidence that trails `Available` is waited for. The clock has stopped by then.
@@ -80,6 +80,7 @@ impl Tracker {
         let analysis = &self.analysis;
         match analysis.ending {
             Ending::StillStarting => {}
+            Ending::Available if analysis.opening == Some(Opening::Waiting) => return Ok(Step::Wait),
             Ending::Available if analysis.awaits_evidence && now < analysis.elapsed + LINGER => return Ok(Step::Wait),
             _ => return Ok(Step::Done),
         }

@@ -88,6 +88,8 @@ pub struct ProbedSpace {
     pub refusal: Seen<Option<String>>,
     /// Why a probe that needs a queue of its own cannot have one.
     pub queue_obstacle: Seen<Option<Cause>>,
+    /// Why a probe that opens its page cannot, as far as the cluster's API and the CA file show.
+    pub open_obstacle: Seen<Option<String>>,
 }
 
 pub enum Template {

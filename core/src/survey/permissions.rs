@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::objects::{
     ClusterQueue, Cohort, Deployment, Event, Kind, LimitRange, LocalQueue, Namespace, Node, NodeClaim, NodePool,
     OWN_QUEUE, PersistentVolume, PersistentVolumeClaim, Pod, PriorityClass, ResourceFlavor, StorageClass, Topology,
-    Workload, WorkloadPriorityClass, Workspace, WorkspaceAccessStrategy, WorkspaceTemplate,
+    Workload, WorkloadPriorityClass, Workspace, WorkspaceAccessStrategy, WorkspaceConnection, WorkspaceTemplate,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,12 +63,14 @@ pub fn used(config: &Config, places: &Places) -> Vec<Permission> {
         ];
         all.extend(here.map(|permission| permission.within(namespace)));
     }
-    let resumes = config.probes.iter().filter(|probe| probe.resume);
-    let resumes_in =
-        |namespace: &&String| resumes.clone().any(|probe| probe.space.namespace_or(namespace) == *namespace);
-    for namespace in places.probed.iter().filter(resumes_in) {
-        let patch = optional::<Workspace>(&["patch"], "no resume probe can run").within(namespace);
-        all.push(Permission { is_required: true, ..patch });
+    for namespace in &places.probed {
+        let here = || config.probes.iter().filter(|probe| probe.space.namespace_or(namespace) == namespace);
+        let resume =
+            here().any(|probe| probe.resume).then(|| optional::<Workspace>(&["patch"], "no resume probe can run"));
+        let open = here()
+            .any(|probe| probe.open)
+            .then(|| optional::<WorkspaceConnection>(&["create"], "no probe can open its page"));
+        all.extend(resume.into_iter().chain(open).map(|it| Permission { is_required: true, ..it.within(namespace) }));
     }
     for namespace in &places.templates {
         all.push(optional::<WorkspaceTemplate>(GET, "a dry run must find the template's defaults").within(namespace));

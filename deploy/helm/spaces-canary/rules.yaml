@@ -11,6 +11,8 @@ probe: # in each probed namespace
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
 resume: # in the namespace of each resume probe
   - {apiGroups: [workspace.jupyter.org], resources: [workspaces], verbs: [patch]}
+open: # in the namespace of each probe that opens its page. It opens every public Space there, terminal included
+  - {apiGroups: [connection.workspace.jupyter.org], resources: [workspaceconnections], verbs: [create]}
 templates: # where a template may be
   - {apiGroups: [workspace.jupyter.org], resources: [workspacetemplates], verbs: [get, list]}
 cluster: # the autoscalers' ConfigMaps are added by name

@@ -27,6 +27,7 @@ config:
   journal: ""          # default: under /var/lib/spaces-canary; see `persistence`
   journal_max_size: "" # such as 256Mi. Default: a quarter of `persistence.size`, and without `persistence` no bound
   keep_traces: ""      # a folder on a volume, such as /var/lib/spaces-canary/traces
+  open_ca: ""          # a PEM file from `extraVolumes`, if a private CA signs the Spaces' certificate
   state_namespace: ""  # default: the release's
 
 # Probes by name. Each takes the keys of a [[probe]] table, and `enabled`, which defaults to true.
@@ -35,6 +36,8 @@ probes:
   coexist:
     path: coexist
     schedule: "*/10 * * * *"
+    # Goes on to the IDE's first page. The right that it needs opens every public Space in the probe's namespace.
+    # open: true
   preempt:
     enabled: false
     path: preempt

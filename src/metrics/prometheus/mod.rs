@@ -141,6 +141,7 @@ impl Recent {
 pub struct Prometheus {
     registry: Registry,
     probes: Starts,
+    opened: Histograms,
     users: Starts,
     teams: Teams,
     pools: Pools,
@@ -162,7 +163,10 @@ impl Prometheus {
         let mut registry = Registry::with_prefix("spaces_canary");
         let goals: Gauges = add(&mut registry, "probe_objective_ratio", "The share of probes that must be good");
         let coverage: Gauges = add(&mut registry, "probe_min_coverage_ratio", "The share of slots that must count");
+        let (opened, help) = (histograms(), "Time from the request to the IDE's first page, by path taken");
+        registry.register_with_unit("probe_open_latency", help, Unit::Seconds, opened.clone());
         let metrics = Self {
+            opened,
             probes: Starts::register(registry.sub_registry_with_prefix("probe")),
             users: Starts::register(registry.sub_registry_with_prefix("user")),
             teams: Teams::register(registry.sub_registry_with_prefix("team")),
@@ -217,6 +221,9 @@ impl Prometheus {
         let probe = probe_label(result.probe.as_deref().unwrap_or_default());
         self.probes.record(&probe, result);
         self.recent.record(&probe, result);
+        if let Some(ms) = result.open_ms {
+            self.opened.get_or_create(&with(&probe, "path", result.path)).observe(ms / 1_000.0);
+        }
         if let Some(good) = result.good {
             self.counted.get_or_create(&with(&probe, "good", good)).inc();
         }

@@ -43,11 +43,13 @@ impl Run<'_> {
             warm_nodes: clearance.warm_nodes,
             target: (self.action != Action::Probe).then_some(self.context.config.users.good_within),
             resumed: self.which_start() == WhichStart::Resume,
+            opens: self.browser.is_some(),
             ..Terms::default()
         };
         let Context { api, stop, .. } = self.context;
         let requests = self.requests(steered);
-        let batch = Batch { api, namespace: self.namespace(), requests: &requests, terms, stop };
+        let browser = self.browser.clone();
+        let batch = Batch { api, namespace: self.namespace(), requests: &requests, terms, browser, stop };
         let label = ResultLabel {
             unchecked: clearance.gates.unchecked.clone(),
             team_queue: preflight.draft.pod.queue.clone(),

@@ -11,6 +11,7 @@ use canary_core::startup::{Cause, Code, Steering};
 use super::{Action, AtTheGates, Context, Prepared, Run};
 use crate::cluster::{Begin, Query, read, sources};
 use crate::follow::PoolWatch;
+use crate::open::Browser;
 use crate::probe::ProbeError;
 use crate::probe::cleanup::{self, QueueSweep};
 use crate::probe::describe::describe;
@@ -23,6 +24,9 @@ impl<'a> Run<'a> {
     /// Sweeps, takes the Lease and asks the gates.
     pub async fn prepare(&mut self) -> Result<Prepared<'a>, ProbeError> {
         let stop = self.context.stop;
+        if self.probe.open && self.action == Action::Probe {
+            self.browser = Some(Browser::new(self.context.config.open_ca.as_deref())?);
+        }
         let Some(mut located) = stop.run_until_cancelled(Box::pin(self.sweep_and_locate())).await.transpose()? else {
             return Ok(Prepared::Interrupted);
         };

@@ -55,6 +55,7 @@ impl<'a> Run<'a> {
     pub fn leads_to_resume(&self, MeasuredStart { followed, result, .. }: &MeasuredStart) -> bool {
         self.which_start() == WhichStart::First
             && result.ending == Some(Ending::Available)
+            && (!self.probe.open || result.open_ms.is_some())
             && !result.has_cause(Code::EvictedUser)
             && (self.probe.steering == Steering::Cold || !followed.tracker.analysis.needed_node)
     }

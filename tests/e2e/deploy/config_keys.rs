@@ -51,6 +51,19 @@ fn every_key_of_the_example_passes_the_schema_and_reaches_the_config_file() {
 }
 
 #[test]
+fn the_right_to_ask_for_a_link_is_granted_only_where_a_probe_opens() {
+    let lab = Lab::shared();
+    let granted_in = |values: Value| {
+        let roles = ["Role", "ClusterRole"].into_iter().flat_map(|kind| rendered(&lab, values.clone(), kind));
+        let opening = roles.filter(|role| role["rules"].to_string().contains("workspaceconnections"));
+        Vec::from_iter(opening.map(|role| role["metadata"]["namespace"].clone()))
+    };
+    assert_eq!(granted_in(json!({})), Vec::<Value>::new());
+    let probe = json!({"path": "coexist", "schedule": "@hourly", "namespace": "opened", "open": true});
+    assert_eq!(granted_in(json!({"probes": {"page": probe}})), ["opened"]);
+}
+
+#[test]
 fn every_pod_gets_the_extra_volumes() {
     let volume = json!({"name": "certificates", "configMap": {"name": "our-ca"}});
     let mount = json!({"name": "certificates", "mountPath": "/etc/our-ca", "readOnly": true});

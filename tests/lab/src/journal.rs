@@ -40,7 +40,7 @@ pub fn write_users(out: &mut impl Write, start: Timestamp) -> io::Result<()> {
                 "schema": 1, "id": format!("{team}-{n}"), "cluster": "research-prod", "origin": "user",
                 "started_at": start + SignedDuration::from_mins(rng.i64(0..29 * 24 * 60)), "resumed": resumed,
                 "space": {"namespace": format!("hyperpod-ns-team-{team}"), "name": "notebook"}, "template": template,
-                "path": path, "verdict": "healthy", "good": true, "latency_ms": rng.u32(ms),
+                "path": path, "verdict": "healthy", "good": true, "ide_checked": true, "latency_ms": rng.u32(ms),
                 "within_target": !is_stranded, "target_ms": 30_000, "causes": causes,
             });
             writeln!(out, "{result}")?;
@@ -82,7 +82,7 @@ fn result(cluster: &str, at: Timestamp, rng: &mut Rng) -> String {
             r#""good_within_ms":30000,"deadline_ms":120000,"elapsed_ms":{:.1},"timing":"watch","uncertainty_ms":0.0,"#,
             r#""attempts":0,"space":{{"namespace":"hyperpod-ns-team-a","name":"canary-coexist-x7k2p"}},"#,
             r#""node":{{"name":"hyperpod-i-0a1b2c3d4e5f67890","instance_type":"ml.m5.12xlarge","zone":"us-west-2a","#,
-            r#""capacity_type":"on-demand"}},"phases":[{}],"causes":[{}],"launches":[],"origin":"probe","#,
+            r#""capacity_type":"on-demand"}},"phases":[{}],"causes":[{}],"launches":[],"origin":"probe","ide_checked":true,"#,
             r#""resumed":false,"ending":"{}","stuck_in":null,"warm_nodes":2}}"#,
         ),
         rng.u128(..),

@@ -20,6 +20,7 @@ mod stand_ins;
 mod switches;
 mod tools;
 mod truth;
+mod web_ui;
 mod world;
 
 pub use cloudwatch::{Call, CloudWatch, Datum, Outage, alarms};
@@ -35,3 +36,4 @@ pub use stand_ins::autoscaler::guide_autoscaler;
 pub use switches::{Delays, Faults, Hold, LaunchFailure};
 pub use tools::{bubblewrap, workflow_linters};
 pub use truth::Truth;
+pub use web_ui::{WebFault, WebUi};

@@ -91,6 +91,30 @@ pub fn readiness_probe(_: &Survey, subject: &ProbedSpace, out: &mut Findings) ->
     change_template(subject, "defaultReadinessProbe", crate::objects::ide_listens(), out)
 }
 
+pub fn open(_: &Survey, subject: &ProbedSpace, out: &mut Findings) -> Seen<()> {
+    let probe = &subject.probe.name;
+    if !subject.probe.open {
+        out.ok(format!(
+            "Probe {probe} ends when its IDE listens. With --open it would try the route and the sign-in too."
+        ));
+        return Ok(());
+    }
+    if let Some(obstacle) = subject.open_obstacle.as_ref()? {
+        out.error(format!("Probe {probe} cannot open its page: {obstacle}."))
+            .advise("Mend that, or leave out --open and `open`.");
+    }
+    if subject.pod()?.has_web_ui.ok_or(crate::seen::Unread("the access strategy could not be read".into()))? {
+        out.ok(format!("Probe {probe} can ask for a link. `spaces-canary run --open` tries the rest of the way."));
+    } else {
+        let title = subject.title();
+        out.error(format!(
+            "Probe {probe} would get no link: {title} has no access strategy with a `bearerAuthURLTemplate`."
+        ))
+        .advise("Turn on the Spaces add-on's web UI, or leave out --open and `open`.");
+    }
+    Ok(())
+}
+
 /// Merges `value` into one field of the template, or says to copy a template that cannot be edited.
 pub fn change_template(subject: &ProbedSpace, field: &str, value: Value, out: &mut Findings) -> Seen<()> {
     let Some(template) = &subject.space()?.template_ref else { return Ok(()) };

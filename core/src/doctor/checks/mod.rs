@@ -45,6 +45,7 @@ const GROUPS: [(&str, &[(&str, Runs)]); 4] = [
             ("topology", PerProbe(kueue::topology)),
             ("manifest", PerProbe(canary::manifest)),
             ("readiness-probe", PerProbe(canary::readiness_probe)),
+            ("open", PerProbe(canary::open)),
             ("volume-reclaim", PerProbe(canary::volume_reclaim)),
             ("volume-ownership", PerProbe(volume_ownership::volume_ownership)),
             ("leftovers", Once(canary::leftovers)),

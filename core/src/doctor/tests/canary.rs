@@ -134,6 +134,30 @@ fn a_template_without_a_readiness_probe_is_available_too_soon() {
 }
 
 #[test]
+fn an_access_probe_is_no_proof_that_the_ide_answers() {
+    finds("readiness-probe", Warning, |s| {
+        s.space().readiness_probe = None;
+        s.space_pod().add_strategy(crate::testing::from_json(serde_json::json!({"spec": {"accessStartupProbe": {}}})));
+    });
+}
+
+#[test]
+fn a_probe_that_opens_needs_the_web_ui() {
+    let opening = |s: &mut Survey, url: &str| {
+        s.subjects[0].probe.open = true;
+        s.space_pod()
+            .add_strategy(crate::testing::from_json(serde_json::json!({"spec": {"bearerAuthURLTemplate": url}})));
+    };
+    passes("open", |s| opening(s, "https://spaces.test/bearer-auth"));
+    says(&finds("open", Error, |s| opening(s, "")), "bearerAuthURLTemplate");
+    let unserved = |s: &mut Survey| {
+        opening(s, "https://spaces.test/bearer-auth");
+        s.subjects[0].open_obstacle = Ok(Some("no such API".into()));
+    };
+    says(&finds("open", Error, unserved), "no such API");
+}
+
+#[test]
 fn a_volume_needs_a_class_that_deletes_it() {
     finds("volume-reclaim", Error, |s| s.storage_classes.as_mut().unwrap()[0].reclaim_policy = Some("Retain".into()));
     says(&finds("volume-reclaim", Error, |s| s.space().storage = Some(Default::default())), "no default StorageClass");

@@ -102,6 +102,7 @@ pub fn subject(probe: crate::config::Probe) -> ProbedSpace {
         )),
         refusal: Ok(None),
         queue_obstacle: Ok(None),
+        open_obstacle: Ok(None),
     }
 }
 

@@ -7,6 +7,7 @@ mod kubelet;
 mod late_pods;
 mod namespace;
 mod nodes;
+mod opening;
 mod properties;
 mod queue;
 mod recording;

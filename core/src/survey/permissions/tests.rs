@@ -116,7 +116,7 @@ fn doctor_asks_about_what_the_chart_grants_a_probe() {
     }
     let mut granted = listed();
     granted.retain(|right| {
-        !["watch", "uninstall", "sweep", "resume", "pool", "release"].contains(&right.purpose.as_str())
+        !["watch", "uninstall", "sweep", "resume", "open", "pool", "release"].contains(&right.purpose.as_str())
     });
     assert_agrees(&widest(&asked), &widest(&granted));
 }

@@ -163,7 +163,7 @@ cluster = {{ .Values.config.cluster | required "set config.cluster to the name t
 
 {{- define "spaces-canary.config" -}}
 state_namespace = {{ include "spaces-canary.stateNamespace" . | toJson }}
-{{- include "spaces-canary.tomlKeys" (pick .Values.config "journal" "keep_traces") }}
+{{- include "spaces-canary.tomlKeys" (pick .Values.config "journal" "keep_traces" "open_ca") }}
 {{- include "spaces-canary.tomlKeys" (dict "journal_max_size" (include "spaces-canary.journalMaxSize" .)) }}
 {{ include "spaces-canary.probeConfig" . }}
 {{- include "spaces-canary.tomlTables" (pick .Values.config "report" "prices" "serve") }}

@@ -20,13 +20,15 @@ metadata:
 {{- $_ := set $places "probe" (include "spaces-canary.probedNamespaces" . | fromJsonArray) }}
 {{- $_ := set $places "templates" (include "spaces-canary.templateNamespaces" . | fromJsonArray) }}
 {{- $_ := set $places "lease" (list (.Values.config.safety.lease_namespace | default "default")) }}
-{{- $resumed := list }}
-{{- range include "spaces-canary.probes" . | fromJsonArray }}
-  {{- if .resume }}
-    {{- $resumed = append $resumed (.namespace | default $.Values.config.namespace) | uniq }}
+{{- range $purpose := list "resume" "open" }}
+  {{- $namespaces := list }}
+  {{- range include "spaces-canary.probes" $ | fromJsonArray }}
+    {{- if get . $purpose }}
+      {{- $namespaces = append $namespaces (.namespace | default $.Values.config.namespace) | uniq }}
+    {{- end }}
   {{- end }}
+  {{- $_ := set $places $purpose $namespaces }}
 {{- end }}
-{{- $_ := set $places "resume" $resumed }}
 {{- if .Values.watch.enabled }}
   {{- $_ := set $places "watch" (ternary $wholeCluster (include "spaces-canary.watchedNamespaces" . | fromJsonArray) .Values.watch.allNamespaces) }}
 {{- end }}

@@ -23,6 +23,7 @@ use crate::proxy::Proxy;
 use crate::runtime::{block_on, lock};
 use crate::switches::{Delays, Faults, Hold};
 use crate::truth::Truth;
+use crate::web_ui::WebUi;
 pub use access::Identity;
 pub use crowd::{EVENTS_PER_NODE, PODS_PER_NODE};
 
@@ -112,6 +113,12 @@ impl Lab {
     #[track_caller]
     pub fn proxy(&self) -> Proxy {
         must(block_on(Proxy::start(&self.cluster().control_plane, &self.folder)))
+    }
+
+    /// Serves links to Spaces, and their route and sign-in, under the lab's CA.
+    #[track_caller]
+    pub fn web_ui(&self) -> WebUi {
+        must(block_on(WebUi::start(&self.cluster().cx, &self.cluster().control_plane.credentials.tls)))
     }
 
     /// Kills the API server and waits until it is back, on the same port and with the same data.
