@@ -16,7 +16,7 @@ pub async fn rebuild(
     warm_pool: &WarmPool,
     namespace: &str,
     name: &str,
-) -> Result<(Start, Observer), ExplainError> {
+) -> Result<(Start, Option<canary_core::startup::Setback>, Observer), ExplainError> {
     // By a list, since an account that watches need not have `get`.
     let by_name = Query::namespace(namespace).fields(format!("metadata.name={name}"));
     let (found, pool) = futures::join!(api.list::<Workspace>(&by_name), read::warm_pools(api, warm_pool));
@@ -38,6 +38,7 @@ pub async fn rebuild(
         before.set_priority_classes(&classes);
     }
     let mut collected = follow::collect(&observer, namespace, &[name]).await?.pop().ok_or_else(missing)?;
+    let setback = collected.take_setback();
     if let Some(claim) = &collected.volume_claim {
         collected.volume = follow::volume::of_claim(api, claim).await;
     }
@@ -46,7 +47,7 @@ pub async fn rebuild(
     for volume in follow::volume::of_claims(api, namespace, &claims).await {
         start.observe(&Observation::new(observer.now(), Change::Added(volume.into())));
     }
-    Ok((start, observer))
+    Ok((start, setback, observer))
 }
 
 /// A user who has only their namespace's rights has done nothing wrong, so all that is refused takes one line.

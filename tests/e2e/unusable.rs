@@ -41,7 +41,12 @@ fn tainted_nodes_are_named_by_pool_show_doctor_and_the_start_that_went_cold() {
     assert_says(&status["unusable"][1]["reason"], HEALTH);
     assert_says(&warm_nodes_check(&lab)["message"], HEALTH);
     pool(&lab, "apply --yes --publish --cluster lab").exits(0);
-    assert!(lab.cloudwatch().datums().iter().any(|datum| datum.name == "PoolStuck"));
+    assert_eq!(lab.cloudwatch().values("PoolStuck", &[("Cluster", "lab")]), [1.0]);
+
+    write_config(&lab, "[safety]\ndaily_cap = 0");
+    let skipped = probe(&lab, "--scheduled --config canary.toml").finish().result();
+    assert_has(&skipped, json!({"verdict": "skipped", "good": false, "warm_nodes": 0}));
+    assert_eq!(causes(&skipped), ["pool-full", "daily-cap", "node-tainted"]);
 
     let watching = start_watching(&lab, &mut canary(&lab, "watch -A --json"));
     lab.start_space(Space::new("notebook"));
@@ -92,17 +97,27 @@ fn a_waiting_user_gets_one_event_before_the_space_is_up() {
 }
 
 #[test]
+fn a_burst_of_a_hundred_gets_an_event_each_at_five_writes_a_second() {
+    let lab = Lab::start(Options::default());
+    write_config(&lab, "[watch]\ngood_within = '1s'\nevents = true");
+    lab.hold(Hold::Operator);
+    let _watching = start_watching(&lab, &mut canary(&lab, "watch -A --config canary.toml"));
+    let began = std::time::Instant::now();
+    (0..100).for_each(|n| drop(lab.create_space(Space::new(&format!("student-{n}")))));
+    let told = || lab.list("events", NAMESPACE).into_iter().filter(|event| event["reason"] == "SlowStart").count();
+    lab.wait_within(std::time::Duration::from_secs(120), "an Event each", || (told() == 100).then_some(()));
+    let writes = lab.requests_by(CANARY_USER).into_iter().filter(Request::is_write).count();
+    assert!(writes as f64 <= 1.0 + 5.0 * began.elapsed().as_secs_f64(), "{writes} writes in {:?}", began.elapsed());
+}
+
+#[test]
 fn a_user_with_only_their_namespace_gets_the_cause_a_verdict_and_one_line_on_the_rest() {
     let lab = Lab::shared();
     let user = lab.user(json!([]));
     let groups = ["", "apps", "workspace.jupyter.org"];
     lab.grant(&user, NAMESPACE, json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["get", "list", "watch"]}]));
-    lab.hold(Hold::Image);
     lab.delays(|delays| delays.readiness = std::time::Duration::from_secs(32));
-    lab.create_space(Space::new("notebook"));
-    lab.wait_held(Hold::Image);
-    lab.release(Hold::Image);
-    lab.wait_available(NAMESPACE, "notebook");
+    lab.start_space(Space::new("notebook"));
 
     let mut explain = canary(&lab, &format!("explain notebook -n {NAMESPACE} --json"));
     let explained = explain.env("KUBECONFIG", &user.kubeconfig).finish().exits(0).says("this account cannot see");

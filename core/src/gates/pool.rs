@@ -1,12 +1,15 @@
 //! The gates that keep a probe from draining the warm pool, growing it, or asking for a path that is not there.
 
+use std::collections::BTreeMap;
+
 use super::GateAnswer;
 use crate::objects::Node;
 use crate::pool::autoscaler::{Formula, SAFE_SETTINGS, Scaler};
+use crate::pool::blockage::{self, Blockage};
 use crate::pool::next_node::NextNode;
 use crate::pool::room::Room;
 use crate::pool::space_pod::SpacePod;
-use crate::pool::warm::warm_nodes;
+use crate::pool::warm::{held_node, warm_nodes};
 use crate::seen::Seen;
 use crate::startup::{Cause, Code, Path, Snapshot};
 use crate::text::count;
@@ -54,6 +57,22 @@ pub fn flavor_misses_pool(pod: &SpacePod, cluster: &Snapshot) -> Option<Cause> {
     let has_warm_node = |placement| !warm_nodes(placement, cluster.nodes(), cluster.placeholders()).is_empty();
     (has_warm_node(pod.placement().without_flavor()) && !has_warm_node(pod.placement()))
         .then(|| Cause::flavor_misses_pool(&pod.flavor_names, &pod.flavor.node_labels))
+}
+
+/// Names the taints and cordons that are why the Space can use none of the warm nodes.
+pub fn node_tainted(pod: &SpacePod, cluster: &Snapshot) -> Option<Cause> {
+    let blocked = cluster.placeholders().filter_map(|placeholder| {
+        let node =
+            cluster.node(held_node(placeholder)?).filter(|node| node.is_ready() && pod.placement().selects(node))?;
+        Blockage::under(&placeholder.spec, node)?;
+        Some((&node.metadata.name, (node, Blockage::of(pod.placement(), node)?)))
+    });
+    let blocked = Vec::from_iter(BTreeMap::from_iter(blocked).into_values());
+    let (node, why) = blocked.first()?;
+    let message = format!("The Space can use no warm node: {}.", blockage::described(&blocked));
+    warm_nodes(pod.placement(), cluster.nodes(), cluster.placeholders())
+        .is_empty()
+        .then(|| Cause::new(Code::NodeTainted, message, why.fix(&node.metadata.name)))
 }
 
 pub fn last_warm_node(warm: usize, has_target: bool) -> Option<Cause> {

@@ -37,6 +37,15 @@ impl Deployment {
         self.other_kind.as_deref().unwrap_or("deployment").to_lowercase()
     }
 
+    /// When its pods first served. The controller leaves this stamp alone when they fail later.
+    pub fn rolled_out_at(&self) -> Option<jiff::Timestamp> {
+        self.status
+            .conditions
+            .holding("Progressing")
+            .filter(|it| it.reason == "NewReplicaSetAvailable")?
+            .last_update_time
+    }
+
     pub fn wanted(&self) -> usize {
         self.spec.replicas.unwrap_or(1)
     }

@@ -53,12 +53,18 @@ pub struct Container {
     pub restart_policy: Option<String>,
     pub resources: Requirements,
     pub lifecycle: Option<Lifecycle>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub readiness_probe: Option<ReadinessProbe>,
     // Read for the autoscaler's flags, and never written: a command line can hold a token.
     #[serde(skip_serializing)]
     pub command: Vec<String>,
     #[serde(skip_serializing)]
     pub args: Vec<String>,
 }
+
+/// Only that there is one is kept: its command or its headers can hold a token.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct ReadinessProbe {}
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -193,7 +199,8 @@ impl Pod {
     /// By its kubelet, which had admitted it.
     pub fn was_evicted(&self) -> bool {
         self.status.reason.as_deref() == Some("Evicted")
-            && (self.status.conditions.holds("DisruptionTarget") || self.status.message.as_deref().is_some_and(is_eviction))
+            && (self.status.conditions.holds("DisruptionTarget")
+                || self.status.message.as_deref().is_some_and(is_eviction))
     }
 
     pub fn has_run(&self) -> bool {

@@ -55,6 +55,7 @@ pub enum Code {
     PostStartSlow,
     CrashLoop,
     NotReady,
+    CannotOpen,
     WarningEvent,
     PoolFull,
     WouldEvict,
@@ -86,6 +87,7 @@ impl Code {
                 | Self::ImageNotCached
                 | Self::ImagePullFailed
                 | Self::CrashLoop
+                | Self::CannotOpen
         )
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::evidence::{ClaimHistory, Moment, NodeHistory, NodeOutages, NodeStates, PodHistory, WorkspaceHistory};
-use super::{Change, Feed, Note, Observation, Origin, SLOW_START, Snapshot, Stop, Terms};
+use super::{Change, Feed, Note, Observation, OpenTry, Origin, SLOW_START, Snapshot, Stop, Terms};
 use crate::objects::{
     Event, Meta, Node, OWN_QUEUE, Object, PersistentVolume, PersistentVolumeClaim, Pod, QUEUE_LABEL, WORKSPACE_NAME,
     Workload, Workspace,
@@ -32,6 +32,7 @@ pub struct Start {
     pub(super) accepted: Option<(Duration, String)>,
     pub(super) rejected: Option<(Duration, String)>,
     pub(super) stopped: Option<(Duration, Stop)>,
+    pub(super) open_tries: Vec<(Duration, OpenTry)>,
     pub(super) blind: BTreeMap<Feed, WatchOutage>,
     workspaces: BTreeMap<String, WorkspaceHistory>,
     pods: BTreeMap<String, PodHistory>,
@@ -74,6 +75,7 @@ impl Start {
             accepted,
             rejected: None,
             stopped: None,
+            open_tries: Vec::new(),
             blind,
             workspaces: BTreeMap::new(),
             pods: BTreeMap::new(),
@@ -149,6 +151,10 @@ impl Start {
             Note::Accepted { uid } => self.accepted = Some((now.at, uid.clone())),
             Note::Rejected { message } => self.rejected = Some((now.at, message.clone())),
             Note::Stopped { why } => self.stopped = self.stopped.or(Some((now.at, *why))),
+            Note::OpenTried(tried) => {
+                self.open_tries.truncate(MAX_KEPT);
+                self.open_tries.push((now.at, tried.clone()));
+            }
             Note::Inventory { .. } => {}
         }
     }
@@ -370,6 +376,14 @@ impl Start {
     /// The last pod that it got, if we saw what that was made of.
     pub fn pod(&self) -> Option<&Pod> {
         self.pods(Duration::MAX).pop().map(|history| &*history.latest).filter(|pod| !pod.spec.containers.is_empty())
+    }
+
+    /// Whether a readiness probe stands between the IDE's process and Available. The pod has the last word.
+    pub fn checks_ide(&self) -> bool {
+        match self.pod().and_then(|pod| pod.spec.main_container()) {
+            Some(ide) => ide.readiness_probe.is_some(),
+            None => self.workspace().is_some_and(|stored| stored.latest.spec.readiness_probe.is_some()),
+        }
     }
 
     /// The zone that a volume made for an earlier start ties it to. If we could not read that volume, it is where

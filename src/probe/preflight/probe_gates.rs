@@ -79,7 +79,14 @@ impl Preflight<'_> {
                 self.ask_team_queue(gates).await?;
             }
             let missed = gates::pool::flavor_misses_pool(&self.draft.pod, cluster);
-            gates.held_by.extend(missed.filter(|_| probe.steering != Steering::Cold));
+            let closed = gates::pool::node_tainted(&self.draft.pod, cluster);
+            if let Some(closed) = &closed {
+                // More placeholders would not help.
+                let short =
+                    gates.held_by.iter_mut().filter(|it| matches!(it.code, Code::PoolFull | Code::LastWarmNode));
+                short.for_each(|cause| cause.fix.clone_from(&closed.fix));
+            }
+            gates.held_by.extend(missed.or(closed).filter(|_| probe.steering != Steering::Cold));
         }
         Ok(clearance)
     }

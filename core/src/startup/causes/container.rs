@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{CauseContext, DISK_FULL};
-use crate::objects::Event;
+use crate::objects::{Event, IDE_PORT};
 use crate::startup::evidence::Crash;
 use crate::startup::{Cause, Code, Phase, Timing};
 use crate::text::{self, quote};
@@ -121,6 +121,9 @@ fn not_ready(context: &CauseContext) -> Option<Cause> {
     Some(Cause::new(
         Code::NotReady,
         format!("The container ran for {} without being Ready{detail}", text::span(*ran_for)),
-        format!("Check the template's readiness probe, and read `{}`.", context.logs_command(None)),
+        format!(
+            "Read `{}`. The IDE must listen on port {IDE_PORT}, and pass the template's readiness probe if there is one.",
+            context.logs_command(None)
+        ),
     ))
 }

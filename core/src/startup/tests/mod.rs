@@ -9,6 +9,7 @@ mod late_pods;
 mod namespace;
 mod nodes;
 mod notices;
+mod opening;
 mod properties;
 mod queue;
 mod recording;
