@@ -22,7 +22,7 @@ fn workspaces(lab: &Lab) -> Vec<String> {
 
 /// Lets a killed run's Lease and probe run out, without the wait.
 pub fn let_time_pass(lab: &Lab) {
-    lab.patch("Lease", "default", "spaces-canary", json!({"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}));
+    expire_lease(lab);
     for name in probes_in(lab).iter().map(|probe| probe["metadata"]["name"].as_str().unwrap()) {
         lab.patch(
             "Workspace",

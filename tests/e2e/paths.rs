@@ -101,7 +101,7 @@ fn a_probe_that_waits_for_a_node_is_bad_at_its_deadline_and_still_gets_a_latency
     for name in ["a", "b"] {
         lab.start_space(Space::new(name).cpu("30"));
     }
-    let running = probe(&lab, "--cpu 30 --deadline 5s --scheduled --publish --cluster lab").start();
+    let running = probe(&lab, "--cpu 30 --deadline 12s --scheduled --publish --cluster lab").start();
     let good = || lab.cloudwatch().values("ProbeGood", &[("Cluster", "lab"), ("Probe", "coexist")]);
     lab.wait_until("ProbeGood, while the probe is still followed", || good() == [0.0]);
     lab.release(Hold::Provision);

@@ -115,8 +115,8 @@ fn a_user_who_takes_the_quota_between_its_starts_is_not_evicted() {
     let between = BetweenStarts::reach(&lab, "");
     lab.start_space(Space::new("user").priority_class("background-priority"));
     lab.set_cpu_quota(NAMESPACE, "2100m");
-    let result = between.go_on(&lab).wait().exits(4).result();
-    assert_eq!((causes(&result), lab.starts().len()), (vec!["would-evict"], 2));
+    let result = between.go_on(&lab).wait().exits(1).result();
+    assert_eq!((causes(&result), lab.starts().len()), (vec!["queue-full"], 2));
     assert!(is_true(&lab.get("Workspace", NAMESPACE, "user").unwrap(), "Available"));
     assert_nothing_left(&lab);
 }
@@ -215,7 +215,9 @@ fn after_a_kill_at_any_stage_the_next_sweep_leaves_no_workspace_or_volume() {
     let proxy = lab.proxy();
     proxy.hang("PATCH", "workspaces");
     let running = probe(&lab, &format!("--resume --kubeconfig {}", proxy.kubeconfig().display())).start();
-    lab.wait_until("the stop", || proxy.seen().iter().any(|request| request.starts_with("PATCH")));
+    lab.wait_until("the stop", || {
+        proxy.seen().iter().any(|request| request.starts_with("PATCH") && request.contains("/workspaces/"))
+    });
     kill(running);
     sweep();
 

@@ -29,9 +29,7 @@ fn probes_take_turns_show_over_http_and_a_sigterm_ends_one_cleanly() {
     lab.hold(Hold::Provision);
     let launched = jiff::Timestamp::now();
     let serving = canary(&lab, "serve --config canary.toml --listen 127.0.0.1:0 --json").start();
-    let address = lab.wait_for("its address", || {
-        Some(serving.stderr().split_once("listening on http://")?.1.split_once('\n')?.0.to_owned())
-    });
+    let address = address_of(&lab, &serving);
     lab.wait_until("readiness", || get(&address, "/readyz").contains(" 200 "));
     assert!(!lab.cloudwatch().values("CanaryHeartbeat", &[("Cluster", "lab")]).is_empty());
     lab.start_space(Space::new("notebook"));

@@ -129,9 +129,7 @@ fn results_wait_for_a_full_disk_and_what_a_kill_then_takes_is_picked_up_or_shows
         symlink("/dev/full", &link).and_then(|()| fs::rename(&link, &file)).unwrap();
     };
     let serving = launch();
-    let address = lab.wait_for("its address", || {
-        Some(serving.stderr().split_once("listening on http://")?.1.split_once('\n')?.0.to_owned())
-    });
+    let address = address_of(&lab, &serving);
     let start = |name| {
         lab.start_space(Space::new(name));
         result_for(&lab, &serving, name);

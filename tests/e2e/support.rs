@@ -74,8 +74,17 @@ pub fn assert_nothing_left(lab: &Lab) {
     let all = ["Workspace", "Pod", "PersistentVolumeClaim"].into_iter().flat_map(|kind| lab.list(kind, NAMESPACE));
     let names = all.map(|object| object["metadata"]["name"].as_str().unwrap().to_owned());
     assert_eq!(names.filter(|name| name.contains("canary-")).collect::<Vec<_>>(), Vec::<String>::new());
-    let queues = ["ClusterQueue", "LocalQueue"].map(|kind| lab.list_labelled(kind, "", PROBE_SELECTOR));
-    assert_eq!(queues.concat(), Vec::<Value>::new());
+    if lab.serves("ClusterQueue") {
+        let queues = ["ClusterQueue", "LocalQueue"].map(|kind| lab.list_labelled(kind, "", PROBE_SELECTOR));
+        assert_eq!(queues.concat(), Vec::<Value>::new());
+    }
+}
+
+/// Waits until `serve` says where it listens, in a log of text or of JSON.
+pub fn address_of(lab: &Lab, serving: &Running) -> String {
+    lab.wait_for("its address", || {
+        Some(serving.stderr().split_once("listening on http://")?.1.split_once(['"', '\n'])?.0.to_owned())
+    })
 }
 
 /// As the minute after its holder was killed would.

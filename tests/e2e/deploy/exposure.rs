@@ -6,7 +6,7 @@ use tokio::net::TcpSocket;
 
 use super::{HOME, Pod, helm, install, text};
 use crate::serve::ask;
-use crate::support::Launch;
+use crate::support::{Launch, address_of};
 
 const ROUTES: [&str; 4] = ["/healthz", "/readyz", "/metrics", "/"];
 const PORT_FORWARD: &str = "127.0.0.1:0";
@@ -43,9 +43,7 @@ fn other_pods_get_only_the_health_routes_and_what_was_asked_for() {
         });
         let pod = Pod::labelled(&lab, "app.kubernetes.io/component=service");
         let serving = pod.command().start();
-        let address = lab.wait_for("its address", || {
-            Some(serving.stderr().split_once("listening on http://")?.1.split_once('"')?.0.to_owned())
-        });
+        let address = address_of(&lab, &serving);
         lab.wait_until("readiness", || status(ANOTHER_POD, &address, "/readyz") == 200);
         assert_eq!(ROUTES.map(|route| status(ANOTHER_POD, &address, route)), expected, "{values}");
         assert_eq!(ROUTES.map(|route| status(PORT_FORWARD, &address, route)), [200; 4]);

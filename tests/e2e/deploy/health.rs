@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{CLUSTER, HOME, Pod, helm, install, items, repository, text};
 use crate::pool::{always, replicas};
 use crate::serve::get;
-use crate::support::{Launch, assert_has, canary, write_config};
+use crate::support::{Launch, address_of, assert_has, canary, write_config};
 
 const SERVICE: &str = "app.kubernetes.io/component=service";
 const ALL_CLEAR: &str = "there is no result that was not healthy";
@@ -95,9 +95,7 @@ fn a_bad_plan_stops_neither_the_probes_nor_the_other_plans_and_raises_the_alarm(
     values["mode"] = "service".into();
     helm(&lab, "upgrade", HOME, &values).exits(0);
     let serving = Pod::labelled(&lab, SERVICE).command().start();
-    let address = lab.wait_for("its address", || {
-        Some(serving.stderr().split_once("listening on http://")?.1.split_once('"')?.0.to_owned())
-    });
+    let address = address_of(&lab, &serving);
     assert!(get(&address, "/metrics").contains(r#"spaces_canary_pool_stuck{pool="plan-gpu.toml"} 1"#));
 }
 

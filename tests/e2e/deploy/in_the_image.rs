@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{ACCOUNT, CLUSTER, HOME, Pod, install, items, refusals, repository, text};
 use crate::serve::get;
-use crate::support::{BINARY, Launch, assert_has, assert_nothing_left, result_for};
+use crate::support::{BINARY, Launch, address_of, assert_has, assert_nothing_left, result_for};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
@@ -142,9 +142,7 @@ fn the_service_times_a_user_answers_an_exec_and_stops_on_a_sigterm_in_the_image(
     let pod = Pod::labelled(&lab, "app.kubernetes.io/component=service");
     let serving = pod.in_the_image().start();
     lab.wait_until("the watches", || serving.stderr().contains("watching Spaces"));
-    let address = lab.wait_for("its address", || {
-        Some(serving.stderr().split_once("listening on http://")?.1.split_once('"')?.0.to_owned())
-    });
+    let address = address_of(&lab, &serving);
     let process = pod.process_id();
 
     lab.start_space(Space::new("notebook"));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{ACCOUNT, HOME, Pod, helm, install, refusals, rendered, text};
 use crate::serve::get;
-use crate::support::{Launch, assert_has, result_for, start_watching, without_volumes};
+use crate::support::{Launch, address_of, assert_has, result_for, start_watching, without_volumes};
 
 const DEPLOYED: &str = "app.kubernetes.io/component=service";
 
@@ -37,9 +37,7 @@ fn a_start_watched_beside_cron_jobs_is_explained_and_on_the_page_in_a_later_pod(
     assert!(explained.stdout.contains(text(&result["id"])), "{}", explained.stdout);
     assert!(second.command_with("report --json").finish().stdout.contains(NAMESPACE));
     let serving = start_watching(&lab, &mut second.command());
-    let log = serving.stderr();
-    let address = log.split_once("listening on http://").unwrap().1.split_once('"').unwrap().0;
-    assert!(get(address, "/").contains(NAMESPACE));
+    assert!(get(&address_of(&lab, &serving), "/").contains(NAMESPACE));
     assert_eq!(refusals(&lab, ACCOUNT), Vec::<String>::new());
 }
 

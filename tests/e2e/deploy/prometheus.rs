@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{HOME, Pod, install, items, rendered, text};
 use crate::serve::get;
-use crate::support::{Launch, canary, write_config};
+use crate::support::{Launch, address_of, canary, write_config};
 
 #[test]
 fn a_slow_lab_fires_the_shipped_alert_and_fills_the_dashboard() {
@@ -32,9 +32,7 @@ fn a_slow_lab_fires_the_shipped_alert_and_fills_the_dashboard() {
     lab.hold(Hold::Readiness);
     lab.delays(|delays| delays.readiness = Duration::from_millis(1_500));
     let serving = Pod::labelled(&lab, "app.kubernetes.io/component=service").command().start();
-    let address = lab.wait_for("its address", || {
-        Some(serving.stderr().split_once("listening on http://")?.1.split_once('"')?.0.to_owned())
-    });
+    let address = address_of(&lab, &serving);
     let prometheus = Prometheus::start(&address, &rule_file).unwrap();
     let query = |promql: &str| prometheus.query(promql).unwrap();
     let wait_for = |promql: &str| {
@@ -62,9 +60,7 @@ fn a_users_start_that_cannot_be_saved_counts_as_an_error() {
     let lab = Lab::shared();
     write_config(&lab, "journal = 'journal.jsonl'\n[watch]\nall_namespaces = true\n");
     let serving = canary(&lab, "serve --config canary.toml --listen 127.0.0.1:0").start();
-    let address = lab.wait_for("its address", || {
-        Some(serving.stderr().split_once("listening on http://")?.1.split_once('\n')?.0.to_owned())
-    });
+    let address = address_of(&lab, &serving);
     lab.wait_until("readiness", || get(&address, "/readyz").contains(" 200 "));
     let errors = || -> usize {
         let metrics = get(&address, "/metrics");

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::cloudwatch::{pick, report};
 use super::{Desk, json_of};
 use crate::serve::get;
-use crate::support::{self, Launch, canary, write_config};
+use crate::support::{self, Launch, address_of, canary, write_config};
 
 #[test]
 fn a_teams_slow_starts_miss_its_objective_in_both_sources_and_no_route_names_its_space() {
@@ -17,9 +17,7 @@ fn a_teams_slow_starts_miss_its_objective_in_both_sources_and_no_route_names_its
     write_config(&lab, &format!("cluster = 'lab'\n[cloudwatch]\n{watch}\n{probe}"));
     support::probe(&lab, "--config canary.toml --scheduled").finish().exits(0);
     let serving = canary(&lab, "serve --config canary.toml --listen 127.0.0.1:0").start();
-    let address = lab.wait_for("its address", || {
-        Some(serving.stderr().split_once("listening on http://")?.1.split_once('\n')?.0.to_owned())
-    });
+    let address = address_of(&lab, &serving);
     lab.wait_until("readiness", || get(&address, "/readyz").contains(" 200 "));
     let late = format!(r#"team_starts_total{{space_namespace="{NAMESPACE}",start="new",within_target="false"}}"#);
     assert!(get(&address, "/metrics").contains(&format!("{late} 0")));

@@ -59,7 +59,7 @@ fn play(lab: &Lab, round: &str) -> (u64, f64) {
 
 #[test]
 fn a_pool_that_was_predicted_from_watched_demand_does_what_was_predicted() {
-    let lab = Lab::shared();
+    let lab = Lab::quiet();
     without_volumes(&lab);
     lab.set_cpu_quota(NAMESPACE, "400");
     lab.set_warm_nodes(1);

@@ -55,7 +55,17 @@ impl Lab {
     /// Borrows a cluster that an earlier test in this process has finished with, if there is one.
     #[track_caller]
     pub fn shared() -> Self {
-        let lease = pool::Lease::take();
+        Self::leased(pool::Lease::take())
+    }
+
+    /// A shared cluster, with at most one other in use. For a test that plays demand in real time.
+    #[track_caller]
+    pub fn quiet() -> Self {
+        Self::leased(pool::Lease::take_all_but_one())
+    }
+
+    #[track_caller]
+    fn leased(lease: pool::Lease) -> Self {
         must(lease.cluster().and_then(|cluster| Self::around(cluster, Some(lease))))
     }
 
@@ -93,6 +103,10 @@ impl Lab {
 
     fn cluster(&self) -> &Cluster {
         self.cluster.as_ref().expect("a lab has its cluster until it is dropped")
+    }
+
+    pub fn serves(&self, kind: &str) -> bool {
+        must(block_on(self.cluster().admin.discover())).iter().any(|resource| resource.is_called(kind))
     }
 
     pub fn uses_upstream_crds(&self) -> bool {

@@ -14,13 +14,24 @@ static IDLE: Mutex<Vec<Cluster>> = Mutex::new(Vec::new());
 static LEASED: Mutex<usize> = Mutex::new(0);
 static RETURNED: Condvar = Condvar::new();
 
-pub struct Lease(());
+/// Holds this many of the turns.
+pub struct Lease(usize);
 
 impl Lease {
     pub fn take() -> Self {
-        let waited = RETURNED.wait_while(lock(&LEASED), |leased| *leased >= MOST_AT_ONCE);
-        *waited.unwrap_or_else(PoisonError::into_inner) += 1;
-        Self(())
+        Self::of(1)
+    }
+
+    pub fn take_all_but_one() -> Self {
+        Self::of(MOST_AT_ONCE - 1)
+    }
+
+    fn of(turns: usize) -> Self {
+        for _ in 0..turns {
+            let waited = RETURNED.wait_while(lock(&LEASED), |leased| *leased >= MOST_AT_ONCE);
+            *waited.unwrap_or_else(PoisonError::into_inner) += 1;
+        }
+        Self(turns)
     }
 
     pub fn cluster(&self) -> Result<Cluster> {
@@ -41,7 +52,7 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        *lock(&LEASED) -= 1;
-        RETURNED.notify_one();
+        *lock(&LEASED) -= self.0;
+        RETURNED.notify_all();
     }
 }
