@@ -192,3 +192,27 @@ fn step_of(error: &kube::Error) -> Option<OpenStep> {
         () => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpSocket;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_refused_connection_is_told_from_a_failed_handshake() {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let url: Url =
+            format!("https://{}/bearer-auth?token=a-secret-token", socket.local_addr().unwrap()).parse().unwrap();
+        let mut config = kube::Config::new(url.origin().ascii_serialization().parse().unwrap());
+        config.root_cert = Some(Vec::new());
+        let link = Link { url, client: cluster::new_client(config).await.unwrap(), given: Instant::now() };
+        let refused = follow(&link).await.unwrap_err();
+        assert_eq!((refused.step, refused.is_final), (OpenStep::Route, false), "{refused:?}");
+
+        let listener = socket.listen(1).unwrap();
+        let (hung_up, ()) = tokio::join!(follow(&link), async { drop(listener.accept().await) });
+        assert_eq!(hung_up.map_err(|failure| (failure.step, failure.is_final)), Err((OpenStep::Tls, false)));
+    }
+}

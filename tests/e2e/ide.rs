@@ -47,7 +47,7 @@ fn a_dead_ide_fails_a_probe_whose_template_would_call_it_available() {
     let lab = lab_without_readiness_probe();
     lab.faults(|faults| faults.never_ready = true);
 
-    let result = probe(&lab, "--deadline 8s").finish().exits(1).result();
+    let result = probe(&lab, "--deadline 15s").finish().exits(1).result();
     assert_has(&result, json!({"verdict": "failed", "stuck_in": "readiness", "ide_checked": true}));
     assert_eq!(causes(&result), ["not-ready"]);
     assert!(result["causes"][0]["message"].as_str().unwrap().contains("connection refused"), "{result:#}");

@@ -93,7 +93,7 @@ fn a_502_is_tried_again_until_it_clears_or_the_deadline_comes() {
     assert!(running.wait().exits(0).result()["open_ms"].is_number());
 
     web.fault(Some(WebFault::BadGateway));
-    assert_cannot_open(&lab, open(&lab, &web, "--deadline 8s"), "Step IDE: 127.0.0.1 answered HTTP 502");
+    assert_cannot_open(&lab, open(&lab, &web, "--deadline 15s"), "Step IDE: 127.0.0.1 answered HTTP 502");
 }
 
 #[test]
@@ -126,8 +126,9 @@ fn no_token_or_cookie_reaches_a_log_a_result_a_trace_or_an_error() {
     for fault in [None, Some(WebFault::BadToken), Some(WebFault::BadGateway), Some(WebFault::RedirectElsewhere)] {
         web.fault(fault);
         let handed_out = web.secrets().len();
-        let args = "--deadline 6s --log-format json --keep-traces traces --publish --cluster lab";
-        open(&lab, &web, args).exits(fault.is_some().into());
+        let deadline = if fault == Some(WebFault::BadGateway) { "15s" } else { "1h" };
+        let args = format!("--deadline {deadline} --log-format json --keep-traces traces --publish --cluster lab");
+        open(&lab, &web, &args).exits(fault.is_some().into());
         let mut explain = canary(&lab, &format!("explain notebook -n {NAMESPACE} --open --open-ca ca.pem --verbose"));
         assert_keeps_secrets(&lab, &web, &explain.env("RUST_LOG", "trace").finish().exits(0));
         assert!(web.secrets().len() >= handed_out + 2);

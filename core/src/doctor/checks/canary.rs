@@ -104,7 +104,9 @@ pub fn open(_: &Survey, subject: &ProbedSpace, out: &mut Findings) -> Seen<()> {
             .advise("Mend that, or leave out --open and `open`.");
     }
     if subject.pod()?.has_web_ui.ok_or(crate::seen::Unread("the access strategy could not be read".into()))? {
-        out.ok(format!("Probe {probe} can ask for a link. `spaces-canary run --open` tries the rest of the way."));
+        out.ok(format!(
+            "The cluster gives links for probe {probe}. `spaces-canary run --open` tries the rest of the way."
+        ));
     } else {
         let title = subject.title();
         out.error(format!(
