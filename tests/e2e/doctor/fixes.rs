@@ -44,6 +44,7 @@ fn fixes_to_pools_queues_and_the_template_work() {
         "consolidation",
         "disruption-budgets",
         "local-queue",
+        "node-expiry",
         "placeholder-namespace",
         "placeholder-priority",
         "pool-limit",
@@ -74,6 +75,7 @@ fn fixes_to_the_placeholders_work() {
     let broken = [
         "disruption-budgets",
         "image-prewarm",
+        "node-expiry",
         "placeholder-placement",
         "placeholder-priority",
         "placeholder-size",

@@ -17,6 +17,7 @@ fn the_fixes_make_room_for_a_plans_peak_and_let_its_emptied_nodes_go() {
     fs::write(lab.scratch().join("plan.toml"), format!("time_zone = 'UTC'\nplaceholders = 2\n{workshop}")).unwrap();
     let nightly = json!([{"nodes": "0", "schedule": "0 18 * * *", "duration": "12h"}]);
     lab.patch("NodePool", "", NODE_POOL, json!({"spec": {"disruption": {"budgets": nightly}}}));
+    doctor(&lab, &[]).apply_fix(&lab, "node-expiry");
     assert_eq!(doctor(&lab, &[]).0["status"], "ok");
 
     let found = doctor(&lab, &["--plan", "plan.toml"]);
@@ -34,6 +35,7 @@ fn no_check_complains_of_a_size_that_was_applied_even_without_the_plan() {
     lab.install_autoscaler(lab::guide_autoscaler());
     doctor(&lab, &[]).apply_fix(&lab, "autoscaler");
     doctor(&lab, &[]).apply_fix(&lab, "disruption-budgets");
+    doctor(&lab, &[]).apply_fix(&lab, "node-expiry");
     for size in [1, 0] {
         fs::write(lab.scratch().join("plan.toml"), format!("time_zone = 'UTC'\nplaceholders = {size}")).unwrap();
         canary(&lab, "pool apply --yes --plan plan.toml").finish().exits(0);

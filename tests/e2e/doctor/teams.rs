@@ -27,7 +27,8 @@ fn three_teams(lab: &Lab) {
     lab.start_space(Space::new("ada").priority_class(PRIORITY_CLASS));
     lab.start_space(Space::new("bob").namespace(LOOSE_TEAM).without_queue());
     let guarded = json!([{"nodes": "0", "schedule": "0 8 * * *", "duration": "10h", "reasons": ["Drifted"]}]);
-    lab.patch("NodePool", "", lab::NODE_POOL, json!({"spec": {"disruption": {"budgets": guarded}}}));
+    let spec = json!({"disruption": {"budgets": guarded}, "template": {"spec": {"expireAfter": "Never"}}});
+    lab.patch("NodePool", "", lab::NODE_POOL, json!({"spec": spec}));
 }
 
 fn doctor(lab: &Lab, args: &str, exit: i32) -> Diagnosis {
