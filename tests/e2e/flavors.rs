@@ -60,5 +60,5 @@ fn a_scheduled_probe_whose_room_is_taken_under_it_launches_no_node() {
     let claims = lab.list("NodeClaim", "").len();
     let result = running.wait().exits(1).result();
     assert_has(&result, json!({"verdict": "failed", "good": false, "launches": []}));
-    assert_eq!((causes(&result), lab.list("NodeClaim", "").len()), (vec!["unschedulable"], claims));
+    assert_eq!((causes(&result), lab.list("NodeClaim", "").len()), (vec!["node-tainted", "unschedulable"], claims));
 }
