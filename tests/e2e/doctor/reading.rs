@@ -20,7 +20,7 @@ fn a_healthy_cluster_gives_no_error_and_nothing_is_stored() {
         "{:#}",
         healthy.0
     );
-    assert_eq!(healthy.ids("ok").len(), 30);
+    assert_eq!(healthy.ids("ok").len(), 31);
 
     let printed = canary(&lab, "doctor", &[]).finish().exits(0).stdout;
     assert!(printed.contains("$ kubectl patch nodepool spaces") && !printed.contains('\x1b'), "{printed}");
@@ -59,7 +59,7 @@ fn what_a_user_may_not_read_is_unknown() {
     let powerless = doctor(&lab, &as_user);
     assert_eq!(
         [powerless.ids("error"), powerless.ids("ok")],
-        [vec!["access"], vec!["crds", "teams", "cloudwatch", "probe-cost"]],
+        [vec!["access"], vec!["crds", "teams", "open", "cloudwatch", "probe-cost"]],
         "{:#}",
         powerless.0
     );
