@@ -96,15 +96,18 @@ jobs:
     env:
       VERSION: ${{ needs.check.outputs.version }}
       ARCH: ${{ matrix.arch }}
+      RUSTUP_TOOLCHAIN: ${{ needs.check.outputs.rust }}
     steps:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - name: Build it, and run it
         run: |
-          docker build --file deploy/Dockerfile --tag "$IMAGE:$VERSION-$ARCH" \
-            --label "org.opencontainers.image.version=$VERSION" \
+          deploy/image/build.sh --output image.tar \
             --label "org.opencontainers.image.revision=$GITHUB_SHA" \
-            --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
+            --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
+          docker load --input image.tar
+          docker tag "spaces-canary:$VERSION" "$IMAGE:$VERSION-$ARCH"
           test "$(docker run --rm --read-only "$IMAGE:$VERSION-$ARCH" --version)" = "spaces-canary $VERSION"
       - name: Push it
         env:

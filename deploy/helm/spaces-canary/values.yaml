@@ -3,7 +3,7 @@
 mode: cronjob
 
 image:
-  repository: "" # required: where you pushed the image built from deploy/Dockerfile
+  repository: "" # required: where you pushed the image that deploy/image/build.sh builds
   tag: ""        # default: the chart's appVersion
   digest: ""     # sha256:...; beats the tag
   pullPolicy: IfNotPresent

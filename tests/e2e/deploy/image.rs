@@ -1,34 +1,42 @@
-//! What can be checked of the image without a container engine.
+//! What can be checked of the image without root. `tests/node/` runs it.
 
 use std::fs;
 use std::process::Command;
 
 use super::repository;
-use crate::support::{BINARY, Launch};
+use crate::support::{BINARY, Finished, Launch};
+
+fn build(args: &[&str]) -> Finished {
+    Command::new(repository("deploy/image/build.sh")).args(args).finish()
+}
 
 #[test]
-fn the_build_context_is_a_whole_workspace_for_the_declared_compiler() {
-    let context = tempfile::tempdir().unwrap();
-    let ignore_file = fs::read_to_string(repository(".dockerignore")).unwrap();
-    for kept in ignore_file.lines().filter_map(|line| line.strip_prefix('!')).filter(|kept| repository(kept).exists()) {
-        let copy = context.path().join(kept);
-        fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        Command::new("cp").arg("-R").arg(repository(kept)).arg(copy).finish().exits(0);
-    }
-    let tree = ["tree", "--locked", "--offline", "--package", "spaces-canary", "--edges", "normal,build"];
-    Command::new(env!("CARGO")).args(tree).current_dir(context.path()).finish().exits(0);
+fn the_same_binary_gives_the_same_image_under_the_charts_default_tag() {
+    let folder = tempfile::tempdir().unwrap();
+    let [first, second] = ["first.tar", "second image.tar"].map(|name| {
+        let archive = folder.path().join(name);
+        build(&["--binary", BINARY, "--output", archive.to_str().unwrap(), "--label", "team=a b=c"]).exits(0);
+        archive
+    });
+    Command::new("cmp").args([&first, &second]).finish().exits(0);
 
-    let dockerfile = fs::read_to_string(repository("deploy/Dockerfile")).unwrap();
-    assert!(dockerfile.contains(concat!("FROM rust:", env!("CARGO_PKG_RUST_VERSION"), "-")));
+    let member = |name: &str| -> serde_json::Value {
+        let text = Command::new("tar").arg("-xOf").arg(&first).arg(name).finish().exits(0).stdout;
+        serde_json::from_str(&text).unwrap()
+    };
+    let image = &member("manifest.json")[0];
+    assert_eq!(image["RepoTags"][0], concat!("spaces-canary:", env!("CARGO_PKG_VERSION")));
+    let config = &member(image["Config"].as_str().unwrap())["config"];
+    assert_eq!([&config["User"], &config["Labels"]["team"]], ["65532:65532", "a b=c"]);
     let chart = fs::read_to_string(repository("deploy/helm/spaces-canary/Chart.yaml")).unwrap();
     assert!(chart.contains(concat!("appVersion: ", env!("CARGO_PKG_VERSION"), "\n")), "it is the image's default tag");
 }
 
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[test]
-fn the_binary_needs_only_libraries_of_the_base_image() {
-    let listing = Command::new("ldd").arg(BINARY).finish().exits(0).stdout;
-    let needed: Vec<&str> = listing.lines().filter_map(|line| Some(line.trim().split_once(" => ")?.0)).collect();
-    let provided = ["libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "libgcc_s.so.1"];
-    assert!(needed.contains(&"libc.so.6") && needed.iter().all(|library| provided.contains(library)), "{listing}");
+fn bad_input_is_refused_before_anything_is_built() {
+    build(&["--tag", "1"]).exits(2).says("usage:");
+    build(&["--output"]).exits(2).says("usage:");
+    build(&["--label", "a=\"b"]).exits(2).says("without quotes");
+    build(&["--output", "/nonexistent/image.tar"]).exits(2).says("no folder");
+    build(&["--binary", "/bin/true"]).exits(2).says("is not a spaces-canary");
 }

@@ -1,4 +1,4 @@
-//! Installs the chart in the lab, and plays the kubelet for its pods: the lab has no container runtime.
+//! Installs the chart in the lab, and plays the kubelet for its pods. `tests/node/` runs them in real containers.
 
 mod alarms;
 mod chart;
@@ -6,7 +6,6 @@ mod config_keys;
 mod exposure;
 mod health;
 mod image;
-mod in_the_image;
 mod persistence;
 mod pool;
 mod prometheus;

@@ -6,10 +6,12 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+pub const VARIABLE: &str = "SPACES_LAB_BINARY";
+
 #[derive(clap::Args)]
 pub struct Binary {
     /// Use this spaces-canary instead of building one with the `dist` profile
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", env = VARIABLE)]
     binary: Option<PathBuf>,
 }
 

@@ -3,6 +3,8 @@
 mod bench;
 mod binary;
 mod demo;
+mod ide_bench;
+mod node;
 mod refit;
 mod report_bench;
 mod service;
@@ -30,8 +32,16 @@ enum Command {
         #[arg(long, default_value_t = 0, value_name = "N")]
         busy_nodes: usize,
     },
+    /// Run the lab with a real kubelet and JupyterLab, and a shell that reaches it. Needs root
+    Node {
+        /// Run this in place of the shell
+        #[arg(last = true)]
+        command: Vec<String>,
+    },
     /// Measure the `dist` binary and the baselines against the audit log
     Bench(bench::Args),
+    /// Compare the canary's readings with a bare poller's first page from a real JupyterLab. Needs root
+    BenchIde(ide_bench::Args),
     /// Run hundreds of probes in `serve` under random faults, and check that nothing leaks or is lost
     Soak(soak::Args),
     #[command(hide = true)]
@@ -67,9 +77,11 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Bench(args) => bench::run(&args),
+        Command::BenchIde(args) => ide_bench::run(&args),
         Command::Soak(args) => soak::run(&args),
         Command::Meter(args) => bench::meter::run(&args),
         Command::Demo => demo::run(),
+        Command::Node { command } => node::run(&command),
         Command::Journal { results, users } => report_bench::print_journal(results, users),
         Command::BenchReport(binary) => report_bench::run(&binary.find_or_build()?),
         Command::Demand { users, weeks } => size_bench::print_demand(users, weeks),

@@ -17,6 +17,10 @@ pub const NODE_POOL: &str = "spaces";
 pub const COLD_NODE_POOL: &str = "spaces-canary-cold";
 /// Karpenter did not launch it, and a default Space does not fit on it.
 pub const SYSTEM_NODE: &str = "hyperpod-i-00000000000000000";
+/// Its kubelet is real. See [`Lab::with_real_node`](crate::Lab::with_real_node).
+pub const REAL_NODE: &str = "real-node";
+/// busybox, in the real node's registry. It runs the line in its variable `SCRIPT`.
+pub const SHELL_IMAGE: &str = "example.test/shell:1";
 pub const STORAGE_CLASS: &str = "spaces-ebs";
 pub const RETAIN_STORAGE_CLASS: &str = "spaces-ebs-retain";
 pub const IMAGE: &str = "public.ecr.aws/sagemaker/sagemaker-distribution:latest-cpu";
@@ -33,6 +37,9 @@ pub const INERT_LABEL: &str = "lab/inert";
 /// For how many seconds a Workspace fails its access probe once its pod is Ready.
 pub(crate) const ACCESS_DELAY_ANNOTATION: &str = "lab/access-delay";
 pub(crate) const STAND_IN_USER: &str = "lab-stand-in";
+pub(crate) const REAL_NODE_LABEL: &str = "lab/real";
+/// Where a pod finds the API server.
+pub(crate) const API_SERVICE_ADDRESS: &str = "10.96.0.1";
 pub(crate) const WORKSPACE_LABEL: &str = "workspace.jupyter.org/workspace-name";
 pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 pub const PRIORITY_LABEL: &str = "kueue.x-k8s.io/priority-class";

@@ -11,7 +11,8 @@ const KUBERNETES: &str = "1.34.3";
 const ETCD: &str = "3.4.16";
 const HELM: &str = "4.2.0";
 const PROMETHEUS: &str = "2.42.0";
-const BUBBLEWRAP: &str = "0.11.1";
+const SKOPEO: &str = "1.22.0";
+const JUPYTERLAB: &str = "4.6.4";
 const ACTIONLINT: &str = "1.7.12";
 const SHELLCHECK: &str = "0.11.0";
 const PROMETHEUS_PROGRAMS: [&str; 2] = ["prometheus", "promtool"];
@@ -32,8 +33,25 @@ pub fn find_or_install_prometheus() -> Result<PathBuf> {
     })
 }
 
-pub fn bubblewrap() -> Result<PathBuf> {
-    Ok(environment(&[("bubblewrap", BUBBLEWRAP)])?.join("bwrap"))
+/// The folders that hold what the real node runs. Debian's packages are only unpacked, so no service starts.
+pub fn node_programs() -> Result<Vec<PathBuf>> {
+    let debian = installed("container-runtime", |work, staged| {
+        let packages = ["containerd", "runc", "containernetworking-plugins", "docker-registry", "busybox-static"];
+        apt(work, &["update"])?;
+        packages.into_iter().try_for_each(|package| unpack_from_apt(work, package, staged))
+    })?;
+    let mut folders = Vec::from(["usr/bin", "usr/sbin", "bin", "usr/lib/cni"].map(|folder| debian.join(folder)));
+    folders.push(environment(&[("kubernetes-node", KUBERNETES), ("skopeo", SKOPEO)])?);
+    Ok(folders)
+}
+
+/// An environment that works once an image holds it at `/opt/conda`.
+pub fn jupyterlab() -> Result<PathBuf> {
+    installed(&format!("jupyterlab-{JUPYTERLAB}"), |_, staged| {
+        fs::remove_dir(staged)?;
+        let mut create = conda_create("micromamba", staged, &[("jupyterlab", JUPYTERLAB)]);
+        output(create.args(["--relocate-prefix", "/opt/conda"])).map(drop)
+    })
 }
 
 /// The folder that holds actionlint and shellcheck.
@@ -46,7 +64,7 @@ fn environment(packages: &[(&str, &str)]) -> Result<PathBuf> {
     let name = Vec::from_iter(packages.iter().map(|(name, version)| format!("{name}-{version}"))).join("-");
     let prefix = installed(&name, |_, staged| {
         fs::remove_dir(staged)?;
-        create_environment(conda().context("install micromamba or conda")?, staged, packages)
+        output(&mut conda_create(conda().context("install micromamba or conda")?, staged, packages)).map(drop)
     })?;
     Ok(prefix.join("bin"))
 }
@@ -55,10 +73,11 @@ fn conda() -> Option<&'static str> {
     ["micromamba", "conda"].into_iter().find(|name| runs(name))
 }
 
-fn create_environment(conda: &str, prefix: &Path, packages: &[(&str, &str)]) -> Result<()> {
+fn conda_create(conda: &str, prefix: &Path, packages: &[(&str, &str)]) -> Command {
     let mut create = Command::new(conda);
     create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
-    output(create.arg(prefix).args(packages.iter().map(|(name, version)| format!("{name}={version}")))).map(drop)
+    create.arg(prefix).args(packages.iter().map(|(name, version)| format!("{name}={version}")));
+    create
 }
 
 fn runs(program: &str) -> bool {
@@ -109,28 +128,33 @@ fn from_conda_forge(conda: &str, prefix: &Path, staged: &Path) -> Result<()> {
         ("etcd", ETCD),
         ("kubernetes-helm", HELM),
     ];
-    create_environment(conda, prefix, &packages)?;
+    output(&mut conda_create(conda, prefix, &packages))?;
     for program in KUBERNETES_PROGRAMS.into_iter().chain(["etcd", "helm"]) {
         fs::copy(prefix.join("bin").join(program), staged.join(program)).with_context(|| format!("copy {program}"))?;
     }
     Ok(())
 }
 
-/// Unpacks the packages without installing them, and keeps its own lists, so it needs no root.
-fn prometheus_from_apt(work: &Path, staged: &Path) -> Result<()> {
+/// Keeps its own lists, so it needs no root.
+fn apt(work: &Path, args: &[&str]) -> Result<String> {
     fs::create_dir_all(work.join("lists/partial"))?;
-    let apt = |args: &[&str]| {
-        let folders = [format!("Dir::State::Lists={}/lists", work.display()), format!("Dir::Cache={}", work.display())];
-        output(Command::new("apt-get").args(["-o", &folders[0], "-o", &folders[1]]).args(args).current_dir(work))
-    };
-    apt(&["update"])?;
+    let folders = [format!("Dir::State::Lists={}/lists", work.display()), format!("Dir::Cache={}", work.display())];
+    output(Command::new("apt-get").args(["-o", &folders[0], "-o", &folders[1]]).args(args).current_dir(work))
+}
+
+fn unpack_from_apt(work: &Path, package: &str, root: &Path) -> Result<()> {
+    apt(work, &["download", package])?;
+    let unpack = format!("dpkg-deb --extract {package}_*.deb \"$0\"");
+    output(Command::new("sh").args(["-c", &unpack]).arg(root).current_dir(work)).map(drop)
+}
+
+fn prometheus_from_apt(work: &Path, staged: &Path) -> Result<()> {
+    apt(work, &["update"])?;
     for program in PROMETHEUS_PROGRAMS {
         let unpacked = work.join("root/usr/bin").join(program);
         // Only from Debian 13 on is promtool a package of its own.
         if !unpacked.exists() {
-            apt(&["download", program])?;
-            let unpack = format!("dpkg-deb --extract {program}_*.deb root");
-            output(Command::new("sh").args(["-c", &unpack]).current_dir(work))?;
+            unpack_from_apt(work, program, &work.join("root"))?;
         }
         fs::copy(unpacked, staged.join(program)).with_context(|| format!("copy {program}"))?;
     }

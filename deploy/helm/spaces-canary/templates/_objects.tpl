@@ -13,7 +13,7 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- end }}
 
 {{- define "spaces-canary.image" -}}
-{{- required "set image.repository to where you pushed the image built from deploy/Dockerfile" .Values.image.repository -}}
+{{- required "set image.repository to where you pushed the image that deploy/image/build.sh builds" .Values.image.repository -}}
 {{- with .Values.image.digest }}@{{ . }}{{ else }}:{{ .Values.image.tag | default .Chart.AppVersion | toJson | trimAll "\"" }}{{ end -}}
 {{- end }}
 

@@ -17,6 +17,7 @@ use lab::Delays;
 use crate::binary::Binary;
 use crate::table::Table;
 use methods::Rig;
+pub use methods::{median, most};
 use waiting::{Idle, Requests};
 
 #[derive(clap::Args)]

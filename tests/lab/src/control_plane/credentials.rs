@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 use tokio_rustls::{TlsAcceptor, rustls};
 
-use crate::names::{ADMIN_USER, CANARY_USER, STAND_IN_USER};
+use crate::names::{ADMIN_USER, API_SERVICE_ADDRESS, CANARY_USER, STAND_IN_USER};
 
 pub const CONTROL_PLANE_USER: &str = "lab-control-plane";
 /// The API server reads its tokens once, so users without rights are made in advance.
@@ -31,7 +31,7 @@ impl Credentials {
         ca_params.distinguished_name.push(DnType::CommonName, "spaces-lab");
         let ca = ca_params.self_signed(&ca_key)?;
         let key = KeyPair::generate()?;
-        let certificate = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?
+        let certificate = CertificateParams::new(["127.0.0.1", "localhost", API_SERVICE_ADDRESS].map(String::from))?
             .signed_by(&key, &Issuer::from_params(&ca_params, &ca_key))?;
         let tls = rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
             .with_safe_default_protocol_versions()?

@@ -70,7 +70,7 @@ impl ControlPlane {
              --service-account-issuer=https://kubernetes.default.svc
              --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key
              --service-cluster-ip-range=10.96.0.0/16 --delete-collection-workers=4 --profiling=false
-             --feature-gates=WatchList=false
+             --feature-gates=WatchList=false --kubelet-preferred-address-types=InternalIP
              --audit-policy-file=audit-policy.json --audit-log-path=audit.log --audit-log-maxsize=100000"
         );
         self.run("kube-apiserver", &flags)?;

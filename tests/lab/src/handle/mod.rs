@@ -5,6 +5,7 @@ mod bare_watch;
 mod crowd;
 mod objects;
 mod pool;
+mod real_node;
 mod scenes;
 mod waiting;
 mod zones;

@@ -5,7 +5,7 @@ mod context;
 mod control_loop;
 pub mod events;
 pub mod karpenter;
-mod kubelet;
+pub mod kubelet;
 pub mod kueue;
 mod operator;
 mod volumes;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::Context;
 use super::control_loop::{StandIn, Timers};
 use crate::kubernetes::object::{Object, random_hex};
-use crate::names::ZONE_LABEL;
+use crate::names::{REAL_NODE, ZONE_LABEL};
 
 const DRIVER: &str = "ebs.csi.aws.com";
 
@@ -60,10 +60,17 @@ async fn provision(cx: &Context, timers: &mut Timers, claim: &Value) -> Result<(
         "spec": {
             "capacity": claim["spec"]["resources"]["requests"], "accessModes": claim["spec"]["accessModes"],
             "storageClassName": class.name(), "persistentVolumeReclaimPolicy": class["reclaimPolicy"],
-            "csi": {"driver": DRIVER, "volumeHandle": format!("vol-0{}", random_hex(16))},
             "claimRef": {"apiVersion": "v1", "kind": claim.kind(), "namespace": claim.namespace(), "name": claim.name(), "uid": claim.uid()},
         },
     });
+    if node.name() == REAL_NODE {
+        // Only root's until the kubelet applies the pod's `fsGroup`, as a new disk is.
+        let folder = std::env::temp_dir().join(&name);
+        std::fs::create_dir_all(&folder)?;
+        volume["spec"]["local"] = json!({"path": folder});
+    } else {
+        volume["spec"]["csi"] = json!({"driver": DRIVER, "volumeHandle": format!("vol-0{}", random_hex(16))});
+    }
     if let Some(zone) = node.label(ZONE_LABEL) {
         let in_zone = json!({"matchExpressions": [{"key": ZONE_LABEL, "operator": "In", "values": [zone]}]});
         volume["spec"]["nodeAffinity"] = json!({"required": {"nodeSelectorTerms": [in_zone]}});

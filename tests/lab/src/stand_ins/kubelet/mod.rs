@@ -1,4 +1,4 @@
-//! Every node's kubelet: it makes the node Ready, runs its pods and finishes their deletion.
+//! The kubelet of every node but the real one: it makes the node Ready, runs its pods and finishes their deletion.
 
 mod pod;
 
@@ -13,6 +13,7 @@ use super::Context;
 use super::control_loop::{StandIn, Timers, Workers};
 use super::karpenter::UNREGISTERED_TAINT;
 use crate::kubernetes::object::{Object, api_time, condition, now, true_or_false};
+use crate::names::REAL_NODE;
 
 pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 
@@ -27,11 +28,13 @@ impl StandIn for Kubelet {
     const WATCHES: &'static [&'static str] = &["Node", "Pod"];
 
     async fn pass(&mut self, cx: &Arc<Context>, _: &mut Timers) {
-        for node in cx.store.all("Node").into_iter().filter(|node| !node.has_taint(UNREGISTERED_TAINT)) {
+        let is_ours = |node: &str| !["", REAL_NODE].contains(&node);
+        let nodes = cx.store.all("Node").into_iter();
+        for node in nodes.filter(|node| is_ours(node.name()) && !node.has_taint(UNREGISTERED_TAINT)) {
             self.nodes_seen.insert(node.name().into());
             self.workers.keep(cx, node.uid().into(), |cx| boot(cx, node));
         }
-        for pod in cx.store.all("Pod").into_iter().filter(|pod| !pod.node_name().is_empty()) {
+        for pod in cx.store.all("Pod").into_iter().filter(|pod| is_ours(pod.node_name())) {
             let has_node = cx.store.get("Node", "", pod.node_name()).is_some();
             if pod.is_deleting() || (!has_node && self.nodes_seen.contains(pod.node_name())) {
                 self.workers.keep(cx, format!("stop {}", pod.uid()), |cx| pod::terminate(cx, pod));
