@@ -95,9 +95,6 @@ fn time_a_user(lab: &Lab, watcher: &Value) {
 
 fn uninstall(lab: &Lab) {
     lab.helm().args(["uninstall", "canary", "-n", HOME, "--timeout", "2m"]).finish().exits(0);
-    let requests = lab.requests().into_iter().filter(|request| request.user.contains(":spaces-canary:"));
-    let refused = Vec::from_iter(requests.filter(|request| request.code == 403).map(|request| request.uri));
-    assert_eq!(refused, Vec::<String>::new());
     assert_nothing_left(lab);
 }
 
@@ -132,6 +129,9 @@ fn the_cron_jobs_probe_and_resize_and_the_uninstall_hooks_put_all_back() {
         expire_lease(lab);
         uninstall(lab);
         assert_eq!(replicas(), 1);
+        let requests = lab.requests().into_iter().filter(|request| request.user.contains(":spaces-canary:"));
+        let refused = Vec::from_iter(requests.filter(|request| request.code == 403).map(|request| request.uri));
+        assert_eq!(refused, Vec::<String>::new());
     });
 }
 
