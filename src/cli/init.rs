@@ -10,7 +10,7 @@ use crate::init::read::draft;
 use crate::init::write;
 use crate::render;
 
-/// The name that deploy/Dockerfile builds the image under.
+/// The name that deploy/image/build.sh gives the image.
 const LOCAL_IMAGE: &str = "spaces-canary";
 
 /// Print a config, or chart values, for the teams and templates of this cluster; changes nothing

@@ -37,7 +37,7 @@ pub fn values(draft: &Draft, image_repository: &str) -> String {
     page.comment(0, "Values for the spaces-canary chart. Its values.yaml has every key.");
     page.gap().comment(0, "One pod runs the probes in turn, and serves the report and Prometheus metrics.");
     page.key(0, "mode", json!("service"));
-    page.gap().table(0, "image").comment(1, "Where you pushed the image built from deploy/Dockerfile.");
+    page.gap().table(0, "image").comment(1, "Where you pushed the image that deploy/image/build.sh builds.");
     page.key(1, "repository", json!(image_repository));
     page.gap().table(0, "config").comment(1, CLUSTER).key(1, "cluster", json!(draft.cluster));
     page.comment(1, "For a probe that names no namespace.").key(1, "namespace", json!(draft.teams().first()));

@@ -1,6 +1,6 @@
 //! What a real kubelet says of a start gives the right phases and cause.
 //!
-//! `RECORD=tests/fixtures/node cargo test --test node evidence` keeps these starts for the core's own tests.
+//! `RECORD=tests/fixtures/real-node cargo test --test node evidence` keeps these starts for the core's own tests.
 
 use std::fs;
 use std::path::Path;
@@ -37,7 +37,7 @@ fn recording(test: impl FnOnce(&Lab)) {
     let (Some(printed), Some(folder)) = (on_a_real_node(test), std::env::var_os("RECORD")) else { return };
     for line in printed.lines().filter_map(|line| line.strip_prefix("trace ")) {
         let [name, lines]: [String; 2] = serde_json::from_str(line).unwrap();
-        fs::write(Path::new(&folder).join(format!("real-{name}.jsonl")), lines).unwrap();
+        fs::write(Path::new(&folder).join(format!("{name}.jsonl")), lines).unwrap();
     }
 }
 
