@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use lab::*;
 use serde_json::{Value, json};
 
-use crate::support::{fixture, json_lines};
+use crate::support::{fixture, json_lines, patch_template};
 
 /// Whether the scheduler reports a failed try on its way depends on a race.
 const LEFT_TO_CHANCE: &str = "Pod Warning FailedScheduling";
@@ -70,6 +70,56 @@ fn on_each_path() {
     let lab = Lab::shared();
     lab.remove_all_nodes();
     assert_as_recorded(&lab, "cold", |space| space);
+}
+
+/// How each of the kubelet's events begins, and the state that it left the Space's pod in.
+fn kubelets_statements<'a>(objects: impl Iterator<Item = &'a Value>, space: &str) -> BTreeSet<String> {
+    let mut said = BTreeSet::new();
+    for object in objects {
+        let is_its = |about: &Value| about["name"].as_str().unwrap_or_default().contains(space);
+        if is_its(&object["involvedObject"]) && object["involvedObject"]["fieldPath"] == "spec.containers{workspace}" {
+            let words = object["message"].as_str().unwrap().split('"').next().unwrap().split(' ').take(4);
+            said.insert(format!("{} {} {:?}", object["type"], object["reason"], Vec::from_iter(words)));
+        }
+        if object["kind"] == "Pod" && is_its(&object["metadata"]) {
+            let (status, container) = (&object["status"], &object["status"]["containerStatuses"][0]);
+            let holding = ["PodReadyToStartContainers", "Initialized", "Ready"].map(|kind| is_true(object, kind));
+            let (waiting, last) = (&container["state"]["waiting"], &container["lastState"]["terminated"]);
+            said.insert(format!("{} {holding:?} {} {}", status["phase"], waiting["reason"], last["reason"]));
+        }
+    }
+    said
+}
+
+#[test]
+fn on_a_node_as_the_real_kubelet_told_it() {
+    let lab = Lab::shared();
+    patch_template(&lab, json!({"defaultAccessStrategy": null, "primaryStorage": null}));
+    let token = json!({"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "hub-token", "key": "token"}}});
+    for (name, mut spec) in [
+        ("cached", json!({})),
+        ("pull", json!({"image": "example.test/another:1"})),
+        ("missing-image", json!({"image": MISSING_IMAGE})),
+        ("missing-secret", json!({"env": [token]})),
+        ("dead-ide", json!({})),
+        ("crash", json!({})),
+    ] {
+        let lines = json_lines(&std::fs::read_to_string(fixture(&format!("real-node/{name}.jsonl"))).unwrap());
+        let request = lines.iter().find(|line| line["type"] == "SUBMITTED").unwrap();
+        let objects = lines.iter().map(|line| &line["object"]);
+        let latest: BTreeMap<_, _> = objects.map(|object| (object["metadata"]["uid"].as_str(), object)).collect();
+        let expected =
+            kubelets_statements(latest.into_values(), request["object"]["metadata"]["name"].as_str().unwrap());
+        assert!(expected.len() > 2, "{expected:?}");
+
+        lab.faults(|faults| (faults.never_ready, faults.crash_loop) = (name == "dead-ide", name == "crash"));
+        spec["readinessProbe"] = json!({"tcpSocket": {"port": 8888}});
+        lab.create_space(Space::new(name).spec(spec));
+        lab.wait_until(&format!("{name} to show {expected:#?}"), || {
+            let objects = ["Pod", "Event"].map(|kind| lab.list(kind, NAMESPACE)).concat();
+            kubelets_statements(objects.iter(), name) == expected
+        });
+    }
 }
 
 #[test]

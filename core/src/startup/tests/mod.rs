@@ -9,6 +9,7 @@ mod namespace;
 mod nodes;
 mod properties;
 mod queue;
+mod real_node;
 mod recording;
 mod resumes;
 mod tracker;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -14,6 +14,8 @@ use crate::names::WORKSPACE_LABEL;
 use crate::runtime::lock;
 use crate::stand_ins::{Context, events::Reporter};
 use crate::switches::{Faults, Hold};
+
+const REFUSED: &str = "Readiness probe failed: dial tcp 10.1.0.7:8888: connect: connection refused";
 
 /// Which node has which image.
 pub type Images = Arc<Mutex<HashSet<(String, String)>>>;
@@ -42,6 +44,7 @@ pub async fn run(cx: Arc<Context>, pod: Arc<Value>, images: Images) -> Result<()
     run.attach_volumes().await;
     for index in 0..run.statuses.len() {
         run.pull(index).await?;
+        run.wait_for_secrets(index).await?;
         run.start(index).await?;
     }
     run.crash_while_told_to().await?;
@@ -110,17 +113,19 @@ impl<'a> Run<'a> {
         let is_missing = |faults: Faults| (is_space_image && faults.image_missing) || image.ends_with(":missing");
         if is_missing(faults) {
             let cause = format!(
-                "failed to pull and unpack image {image:?}: failed to resolve reference {image:?}: {image}: not found"
+                "rpc error: code = NotFound desc = failed to pull and unpack image {image:?}: failed to resolve reference {image:?}: {image}: not found"
             );
             let back_off = format!("Back-off pulling image {image:?}");
             switches.sleep(|delays| delays.start).await;
-            events
-                .emit("Failed", &format!("Failed to pull image {image:?}: rpc error: code = NotFound desc = {cause}"))
-                .await;
+            events.emit("Failed", &format!("Failed to pull image {image:?}: {cause}")).await;
+            events.emit("Failed", "Error: ErrImagePull").await;
+            self.has_sandbox = true;
             self.set_state(index, json!({"waiting": {"reason": "ErrImagePull", "message": cause}})).await?;
             switches.sleep(|delays| delays.back_off).await;
             events.emit("BackOff", &back_off).await;
-            self.set_state(index, json!({"waiting": {"reason": "ImagePullBackOff", "message": back_off}})).await?;
+            events.emit("Failed", "Error: ImagePullBackOff").await;
+            let message = format!("{back_off}: ErrImagePull: {cause}");
+            self.set_state(index, json!({"waiting": {"reason": "ImagePullBackOff", "message": message}})).await?;
             switches.until(|settings| !is_missing(settings.faults)).await;
             events.emit("Pulling", &pulling).await;
         }
@@ -132,6 +137,25 @@ impl<'a> Run<'a> {
         lock(&self.images).insert(cached);
         let took = format!("{:.3}s", began.elapsed().as_secs_f64());
         events.emit("Pulled", &format!("Successfully pulled image {image:?} in {took} ({took} including waiting). Image size: 3500000000 bytes.")).await;
+        Ok(())
+    }
+
+    async fn wait_for_secrets(&mut self, index: usize) -> Result<()> {
+        let pod = self.pod.clone();
+        let containers = pod.items("/spec/initContainers").iter().chain(pod.items("/spec/containers"));
+        let variables = containers.skip(index).take(1).flat_map(|container| container.items("/env"));
+        let references = variables.filter_map(|variable| variable.pointer("/valueFrom/secretKeyRef"));
+        let needed = Vec::from_iter(references.filter(|it| it["optional"] != true).map(|it| it.text("/name")));
+        for name in needed {
+            while self.cx.api.get("Secret", pod.namespace(), name).await?.is_none() {
+                let message = format!("secret {name:?} not found");
+                self.events(index).emit("Failed", &format!("Error: {message}")).await;
+                self.has_sandbox = true;
+                let waiting = json!({"reason": "CreateContainerConfigError", "message": message});
+                self.set_state(index, json!({"waiting": waiting})).await?;
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        }
         Ok(())
     }
 
@@ -148,7 +172,15 @@ impl<'a> Run<'a> {
                 return self.set_state(index, json!({"terminated": done})).await;
             }
         }
+        // No IDE listens as soon as its process starts, so even a healthy start has this warning.
+        if index == self.inits && self.asks_the_port() {
+            events.emit("Unhealthy", REFUSED).await;
+        }
         self.set_state(index, json!({"running": {"startedAt": transition_time(self.cx)}})).await
+    }
+
+    fn asks_the_port(&self) -> bool {
+        self.pod["spec"]["containers"][0]["readinessProbe"]["tcpSocket"].is_object()
     }
 
     async fn crash_while_told_to(&mut self) -> Result<()> {
@@ -161,9 +193,11 @@ impl<'a> Run<'a> {
         let crashed =
             json!({"terminated": {"exitCode": 1, "reason": "Error", "startedAt": now(), "finishedAt": now()}});
         self.set_state(main, crashed.clone()).await?;
-        self.cx.switches.sleep(|delays| delays.back_off).await;
-        self.statuses[main]["lastState"] = crashed;
+        // The first restart comes at once.
+        self.statuses[main]["lastState"] = crashed.clone();
         self.statuses[main]["restartCount"] = 1.into();
+        self.set_state(main, crashed).await?;
+        self.cx.switches.sleep(|delays| delays.back_off).await;
         self.events(main).emit("BackOff", &format!("Back-off restarting failed container {name} in pod {which}")).await;
         let message = format!("back-off 10s restarting failed container={name} pod={which}");
         self.set_state(main, json!({"waiting": {"reason": "CrashLoopBackOff", "message": message}})).await?;
@@ -180,7 +214,7 @@ impl<'a> Run<'a> {
         // With nothing to ask it, a dead IDE is Ready as its process starts.
         if self.faults().never_ready && self.pod["spec"]["containers"][0]["readinessProbe"].is_object() {
             let message = "Readiness probe failed: Get \"http://10.1.0.7:8888/api\": dial tcp 10.1.0.7:8888: connect: connection refused";
-            self.events(self.inits).emit("Unhealthy", message).await;
+            self.events(self.inits).emit("Unhealthy", if self.asks_the_port() { REFUSED } else { message }).await;
             switches.until(|settings| !settings.faults.never_ready).await;
         }
         if self.is_space {
