@@ -68,11 +68,14 @@ fn assert_exits(lab: &Lab, pod: &Value, code: i32) -> String {
 /// The kubelet sends it a SIGTERM. A finalizer keeps the pod, so that its exit code can be read.
 #[track_caller]
 fn assert_stops_with(lab: &Lab, pod: &Value, code: i32) {
-    let keep = |finalizers: Value| lab.patch("Pod", HOME, name(pod), json!({"metadata": {"finalizers": finalizers}}));
-    keep(json!(["lab/keep"]));
+    let patch = |key: &str| {
+        let patch = json!({"metadata": {key: ["lab/keep"]}});
+        kubectl(lab, &format!("patch pod {} --patch {patch}", name(pod))).finish().exits(0);
+    };
+    patch("finalizers");
     lab.delete("Pod", HOME, name(pod));
     assert_exits(lab, pod, code);
-    keep(Value::Null);
+    patch("$deleteFromPrimitiveList/finalizers");
 }
 
 /// The Deployment's pod, once it sees users' Spaces.

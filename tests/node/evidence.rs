@@ -12,7 +12,7 @@ use crate::isolation::on_a_real_node;
 use crate::support::*;
 
 /// Long enough for the kubelet to try again, and to say that it backs off.
-const DOOMED: &str = "--deadline 18s";
+const DOOMED: &str = "--deadline 15s";
 
 /// Nothing can be written from inside the namespaces, so the trace is printed.
 #[track_caller]
