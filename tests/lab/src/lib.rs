@@ -21,6 +21,7 @@ mod stand_ins;
 mod switches;
 mod tools;
 mod truth;
+mod web_ui;
 mod world;
 
 pub use cloudwatch::{Call, CloudWatch, Datum, Outage, alarms};
@@ -36,3 +37,4 @@ pub use stand_ins::autoscaler::guide_autoscaler;
 pub use switches::{Delays, Faults, Hold, LaunchFailure};
 pub use tools::workflow_linters;
 pub use truth::Truth;
+pub use web_ui::{WebFault, WebUi};
