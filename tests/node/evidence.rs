@@ -42,7 +42,7 @@ fn recording(test: impl FnOnce(&Lab)) {
 }
 
 #[test]
-fn jupyterlab_is_pulled_once_and_timed_until_it_listens() {
+fn jupyterlab_is_pulled_once_timed_until_it_listens_and_opened() {
     recording(|lab| {
         lab.use_jupyterlab();
         let pulled = record(lab, "pull", "--good-within 2m", ("degraded", &["image-not-cached"]), "jupyterlab:1");
@@ -50,6 +50,12 @@ fn jupyterlab_is_pulled_once_and_timed_until_it_listens() {
         assert!(ms_in(&pulled, "image") > 0.0 && ms_in(&cached, "image") == 0.0, "{pulled:#}\n{cached:#}");
         assert!(ms_in(&cached, "readiness") > 0.0, "{cached:#}");
         assert_has(&cached, json!({"ide_checked": true}));
+
+        let web = lab.web_ui();
+        web.forward(lab::real_node::ide_of);
+        let opened = probe(lab, "--good-within 2m --open --open-ca").arg(lab.ca_file()).finish().exits(0).result();
+        assert_has(&opened, json!({"verdict": "healthy"}));
+        assert!(opened["open_ms"].as_f64().unwrap() > opened["latency_ms"].as_f64().unwrap(), "{opened:#}");
     });
 }
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+use lab::real_node::ide_of;
 use lab::{Lab, NAMESPACE, PRIORITY_CLASS, TEMPLATE};
 use serde_json::Value;
 
@@ -37,7 +38,10 @@ pub fn run(args: &Args) -> Result<()> {
     time(&lab, &binary, &[], "latency_ms")?;
 
     let mut table = Table::begin();
-    for (key, flags, target) in [("latency_ms", &[][..], 1500.0)] {
+    let web = lab.web_ui();
+    web.forward(ide_of);
+    let open = ["--open", "--open-ca", &lab.ca_file().display().to_string()];
+    for (key, flags, target) in [("latency_ms", &[][..], 1500.0), ("open_ms", &open[..], 250.0)] {
         let pairs = (0..args.probes).map(|_| time(&lab, &binary, flags, key)).collect::<Result<Vec<_>>>()?;
         let sorted = |figure: fn(&(f64, f64)) -> f64| {
             let mut values = Vec::from_iter(pairs.iter().map(figure));
@@ -70,10 +74,6 @@ fn time(lab: &Lab, binary: &Path, flags: &[&str], key: &str) -> Result<(f64, f64
     let requested = lab.truth(space).requested_at.context("the audit log lacks the request")?;
     lab.wait_until("the pod to go", || lab.list("Pod", NAMESPACE).is_empty());
     Ok((reading, answered?.duration_since(requested).as_millis_f64()))
-}
-
-fn ide_of(pod: &Value) -> Option<SocketAddr> {
-    Some(SocketAddr::new(pod["status"]["podIP"].as_str()?.parse().ok()?, 8888))
 }
 
 fn first_page(address: SocketAddr) -> Result<Timestamp> {

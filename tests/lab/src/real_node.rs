@@ -1,10 +1,12 @@
 //! The way into the namespaces that keep a real kubelet off the machine. The scripts of `node/` do the work.
 
 use std::ffi::OsStr;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
+use serde_json::Value;
 
 use crate::tools;
 
@@ -20,6 +22,11 @@ pub fn isolated(program: impl AsRef<OsStr>) -> Result<Command> {
     let mut command = Command::new("setpriv");
     command.args(["--pdeathsig", "KILL"]).arg(script_file("isolate.sh")).arg(program);
     Ok(command)
+}
+
+/// Where the IDE of a pod on the real node listens, once the pod has an address.
+pub fn ide_of(pod: &Value) -> Option<SocketAddr> {
+    Some(SocketAddr::new(pod["status"]["podIP"].as_str()?.parse().ok()?, 8888))
 }
 
 /// One of the scripts, with the node's programs and nothing of the user's own.
