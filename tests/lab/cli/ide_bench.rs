@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use lab::real_node::ide_of;
-use lab::{Lab, NAMESPACE, PRIORITY_CLASS, TEMPLATE};
-use serde_json::Value;
+use lab::{Lab, NAMESPACE, PRIORITY_CLASS, TEMPLATE, TEMPLATE_NAMESPACE};
+use serde_json::{Value, json};
 
 use crate::bench::{median, most};
 use crate::binary::Binary;
@@ -41,7 +41,15 @@ pub fn run(args: &Args) -> Result<()> {
     let web = lab.web_ui();
     web.forward(ide_of);
     let open = ["--open", "--open-ca", &lab.ca_file().display().to_string()];
-    for (key, flags, target) in [("latency_ms", &[][..], 1500.0), ("open_ms", &open[..], 250.0)] {
+    // One that passes at once shows how much of the error is the period of the canary's own.
+    let at_once = json!({"exec": {"command": ["true"]}});
+    for (name, key, flags, readiness, target) in [
+        ("`latency_ms`", "latency_ms", &[][..], Value::Null, 1500.0),
+        ("`open_ms`", "open_ms", &open[..], Value::Null, 250.0),
+        ("`open_ms`, Available at once", "open_ms", &open[..], at_once, 250.0),
+    ] {
+        let patch = json!({"spec": {"defaultReadinessProbe": readiness}});
+        lab.patch("WorkspaceTemplate", TEMPLATE_NAMESPACE, TEMPLATE, patch);
         let pairs = (0..args.probes).map(|_| time(&lab, &binary, flags, key)).collect::<Result<Vec<_>>>()?;
         let sorted = |figure: fn(&(f64, f64)) -> f64| {
             let mut values = Vec::from_iter(pairs.iter().map(figure));
@@ -53,7 +61,7 @@ pub fn run(args: &Args) -> Result<()> {
         let errors = sorted(|(reading, polled)| (reading - polled).abs());
         let measured = format!("{} (worst {:.1})", ms(median(&errors)), most(&errors));
         let wanted = format!("each within {target} ms");
-        table.check(&format!("Median error: `{key}`"), &measured, &wanted, most(&errors) <= target);
+        table.check(&format!("Median error: {name}"), &measured, &wanted, most(&errors) <= target);
     }
     table.end()
 }
