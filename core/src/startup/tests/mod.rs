@@ -12,6 +12,7 @@ mod notices;
 mod opening;
 mod properties;
 mod queue;
+mod real_node;
 mod recording;
 mod resumes;
 mod tracker;
