@@ -627,7 +627,7 @@ Resources:
         Fn::Sub: >-
           Probes in ${Cluster} have been left over for three heartbeats, and hold quota and volumes.
           Find them with `kubectl get workspaces -A -l app.kubernetes.io/managed-by=spaces-canary`,
-          then run `spaces-canary cleanup -n NAMESPACE --all`, which says what is left.
+          then run `spaces-canary cleanup -n NAMESPACE`, which says what is left.
       Namespace: HyperPod/Spaces
       MetricName: LeftoverProbes
       Dimensions: [{Name: Cluster, Value: {Ref: Cluster}}]

@@ -65,7 +65,7 @@ alerts:
     description: >-
       It holds quota and a volume, and at safety.max_leftovers the canary stops probing. Either the canary was killed
       in a probe, or a delete hangs because the Spaces operator or Kueue is down. Run `spaces-canary cleanup -n
-      NAMESPACE --all`, which says what stays.
+      NAMESPACE`, which says what stays.
 
   - name: PoolBelowPlan
     severity: warning
