@@ -42,7 +42,7 @@ impl<'a> Queueing<'a> {
         let all = self.queues.cluster_queues.as_ref()?;
         // Cohorts can share a parent, so a queue of any cohort may reclaim from the team's.
         let cohorts_preempt = all.iter().any(|queue| queue.cohort().is_some() && queue.can_evict());
-        let is_harmless = |team: &ClusterQueue| !team.can_evict() && !(team.cohort().is_some() && cohorts_preempt);
+        let is_harmless = |team: &ClusterQueue| !(team.can_evict() || (team.cohort().is_some() && cohorts_preempt));
         let team = local.as_ref().and_then(|local| self.queues.cluster_queue(local).ok());
         Ok(if team.is_some_and(is_harmless) { QueueRoute::TeamQueue } else { QueueRoute::OwnQueue })
     }

@@ -53,6 +53,10 @@ impl Left<'_> {
         {
             self.observe(&seen);
         }
+        // An account that may list pods or claims, but not watch them, would never see them go.
+        for (feed, _) in observer.errors().filter(|(feed, error)| *feed != Feed::Workspaces && error.is_forbidden()) {
+            self.objects.retain(|_, (_, object)| feed_of(object) != feed);
+        }
     }
 
     pub fn observe(&mut self, seen: &Observation) {
