@@ -11,9 +11,9 @@ fn late() -> Trace {
 fn an_unknown_warning_in_the_slow_phase_is_quoted() {
     for trace in [late(), Trace::of("coexist").stuck_at(3.0, 120.0)] {
         let pod = trace.last(is_our_pod);
-        let warned = trace.event(20.0, &pod, "FailedPrepareDynamicResources", "the driver is not registered");
+        let warned = trace.event(20.0, &pod, "AReasonOfNextYear", "the driver is not registered");
         assert_eq!(warned.outcome().1, [Code::WarningEvent]);
-        assert!(warned.words().contains("(FailedPrepareDynamicResources): the driver is not registered"));
+        assert!(warned.words().contains("(AReasonOfNextYear): the driver is not registered"));
     }
 }
 
