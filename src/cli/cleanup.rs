@@ -62,21 +62,22 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
             exit = exit.max(remove(&api, &config, probes).await);
         }
     }
-    let is_here = |namespace: &&str| args.all_namespaces || places.contains(namespace);
-    let queue = cleanup::find_queue(&api).await?;
-    let queue_home = queue.as_ref().map(|queue| queue.namespace()).filter(is_here);
-    if let Some(namespace) = queue_home {
-        exit = exit.max(remove_queue(&api, &config, namespace, &args).await?);
-        // A dead run's probes have gone with its queue.
-        let still_there = cleanup::find(&api, namespace).await?;
-        spared.retain(|probe| probe.namespace != namespace || still_there.iter().any(|left| left.name == probe.name));
+    let is_here = |namespace: &str| args.all_namespaces || places.contains(namespace);
+    let queue = cleanup::find_queue(&api).await?.filter(|queue| is_here(queue.namespace()));
+    if let Some(queue) = &queue {
+        let (outcome, goes) = remove_queue(&api, &config, queue.namespace(), &args).await?;
+        exit = exit.max(outcome);
+        for probe in spared.extract_if(.., |probe| goes && queue.was_made_for(probe)) {
+            let verb = if args.dry_run { "would remove" } else { "removed" };
+            render::print(&format!("{verb} {}/{}", probe.namespace, probe.name));
+        }
     }
     if !spared.is_empty() {
         tracing::info!(
             "left {} not yet expired, which may still be running; --all removes those too",
             text::count(spared.len(), "probe")
         );
-    } else if to_remove.is_empty() && queue_home.is_none() {
+    } else if to_remove.is_empty() && queue.is_none() {
         tracing::info!(
             "no leftover probes in {}",
             if args.all_namespaces { "any namespace".into() } else { Vec::from_iter(places).join(", ") }
@@ -92,27 +93,34 @@ fn announce(ProbeRemains { namespace, name, workspace }: &ProbeRemains) {
     }
 }
 
-async fn remove_queue(api: &Api, config: &Config, namespace: &str, args: &Args) -> Result<Exit, Failure> {
+/// Also says whether the queue goes, and its run's probes with it.
+async fn remove_queue(api: &Api, config: &Config, namespace: &str, args: &Args) -> Result<(Exit, bool), Failure> {
     let queue = format!("the ClusterQueue {OWN_QUEUE}, and its LocalQueue in {namespace}");
     if args.dry_run {
-        if args.all || cleanup::leftover_queue(api, config).await?.is_some() {
+        let goes = args.all || cleanup::leftover_queue(api, config).await?.is_some();
+        if goes {
             render::print(&format!("would remove {queue}"));
         }
-        return Ok(Exit::Fine);
+        return Ok((Exit::Fine, goes));
     }
-    match cleanup::sweep_queue_in_turn(api, config, if args.all { LEASE_WAIT } else { Duration::ZERO }).await? {
-        QueueSweep::Gone => render::print(&format!("removed {queue}")),
-        QueueSweep::InUse(cause) if !args.all => tracing::info!("left {queue}. {}", cause.message),
+    Ok(match cleanup::sweep_queue_in_turn(api, config, if args.all { LEASE_WAIT } else { Duration::ZERO }).await? {
+        QueueSweep::Gone => {
+            render::print(&format!("removed {queue}"));
+            (Exit::Fine, true)
+        }
+        QueueSweep::InUse(cause) if !args.all => {
+            tracing::info!("left {queue}. {}", cause.message);
+            (Exit::Fine, false)
+        }
         QueueSweep::InUse(cause) => {
             tracing::error!("cannot remove {queue}. {} Run this again when that run has ended", cause.message);
-            return Ok(Exit::Unable);
+            (Exit::Unable, false)
         }
         QueueSweep::Stuck(error) => {
             tracing::error!("{error}");
-            return Ok(Exit::Unable);
+            (Exit::Unable, false)
         }
-    }
-    Ok(Exit::Fine)
+    })
 }
 
 /// `probes` share one namespace.

@@ -100,7 +100,7 @@ impl RecordedStarts {
             return format!("The journal {journal} records no start of {name} in this namespace. Try -n with {others}");
         }
         let lack = if self.journal.exists() || self.journal == *"-" {
-            format!("The journal {journal} records no start of {name}")
+            format!("The journal {journal} records no finished start of {name}")
         } else {
             format!("There is no journal at {journal}")
         };

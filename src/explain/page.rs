@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use canary_core::objects::Workspace;
 use canary_core::record::{PageOutcome, StartResult, ms};
-use canary_core::startup::{Code, OpenTry, ROUTER_LAG};
+use canary_core::startup::{Code, OpenTry, ROUTER_LAG, Verdict};
 use futures::StreamExt;
 use tokio::time::Instant;
 
@@ -13,7 +13,7 @@ use crate::cluster::{Api, Optional, Query};
 use crate::config::Config;
 use crate::open::Browser;
 
-/// Adds the answer to the Space's latest start, whose verdict stays that of the start.
+/// Adds the answer to the Space's latest start.
 pub async fn open(config: &Config, name: &str, latest: &mut StartResult) -> Result<(), ExplainError> {
     let browser = Browser::new(config.open_ca.as_deref())?;
     let api = Api::connect(&config.connection).await?;
@@ -35,6 +35,9 @@ pub async fn open(config: &Config, name: &str, latest: &mut StartResult) -> Resu
             OpenTry::Failed(failure) if !failure.is_final && began.elapsed() < ROUTER_LAG => continue,
             OpenTry::Failed(failure) => {
                 latest.causes.insert(0, failure.cause(namespace, name));
+                if latest.verdict == Verdict::Healthy {
+                    latest.verdict = Verdict::Degraded;
+                }
                 PageOutcome::Failed
             }
         });

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use canary_core::objects::{Kind, WorkspaceConnection};
-use canary_core::startup::{OpenFailure, OpenStep, OpenTry};
+use canary_core::startup::{OpenFailure, OpenStep, OpenTry, ROUTER_LAG};
 use canary_core::text;
 use futures::Stream;
 use http::header::{ACCEPT, COOKIE, USER_AGENT};
@@ -51,6 +51,7 @@ struct Tab<'a> {
     namespace: &'a str,
     name: String,
     link: Option<Link>,
+    began: Instant,
 }
 
 struct Link {
@@ -74,13 +75,13 @@ impl Browser {
 
     /// One try after another, until one is decisive. The caller sets the deadline.
     pub fn tries<'a>(&'a self, api: &'a Api, namespace: &'a str, name: &str) -> impl Stream<Item = OpenTry> + use<'a> {
-        let (tab, began) = (Tab { browser: self, api, namespace, name: name.into(), link: None }, Instant::now());
+        let tab = Tab { browser: self, api, namespace, name: name.into(), link: None, began: Instant::now() };
         futures::stream::unfold(Some((tab, Duration::ZERO)), move |next| async move {
             let (mut tab, pause) = next?;
             sleep(pause).await;
             let tried = Box::pin(tab.try_once()).await;
             // The pause is on the clock, so it stays a small share of the wait.
-            let pause = (began.elapsed() / 50).clamp(Duration::from_millis(100), Duration::from_secs(2));
+            let pause = (tab.began.elapsed() / 50).clamp(Duration::from_millis(100), Duration::from_secs(2));
             let goes_on = matches!(&tried, OpenTry::Failed(failure) if !failure.is_final);
             Some((tried, goes_on.then_some((tab, pause))))
         })
@@ -115,7 +116,8 @@ impl Tab<'_> {
             "metadata": {"namespace": self.namespace},
             "spec": {"workspaceName": self.name, "workspaceConnectionType": "web-ui"},
         });
-        let reply: WorkspaceConnection = self.api.create(self.namespace, &request).await.map_err(refusal)?;
+        let reply: WorkspaceConnection =
+            self.api.create(self.namespace, &request).await.map_err(|error| refusal(error, self.began.elapsed()))?;
         let url = reply.link().and_then(|link| Url::parse(link).ok()).ok_or(OpenTry::Failed(not_a_link()))?;
         if url.scheme() != "https" {
             let problem = "the link is not https, so its token was not sent".into();
@@ -130,7 +132,7 @@ fn not_a_link() -> OpenFailure {
     OpenFailure { step: OpenStep::Link, problem: "the reply holds no URL".into(), is_final: true }
 }
 
-fn refusal(error: ApiError) -> OpenTry {
+fn refusal(error: ApiError, waited: Duration) -> OpenTry {
     let words = error.status().map(|status| text::quote(&status.message)).unwrap_or_default();
     if error.is_denied() {
         let is_private = error.is_forbidden() && !error.is_create_denied_by_rbac();
@@ -138,7 +140,7 @@ fn refusal(error: ApiError) -> OpenTry {
         return OpenTry::NotTried { why };
     }
     // The operator answers from a cache, which may be a moment behind our watch.
-    let is_behind = words.contains("not available") || error.is_not_served();
+    let is_behind = words.contains("not available") || (error.is_not_served() && waited < ROUTER_LAG);
     let problem = if error.is_not_served() {
         "the cluster does not serve WorkspaceConnection, or does not know this Space".into()
     } else {

@@ -65,7 +65,9 @@ pub fn outcome(result: &StartResult) -> String {
         Some(Ending::NotStarted) if result.verdict == Verdict::Failed => {
             "a user's Space would wait in the queue".into()
         }
-        Some(Ending::NotStarted) if result.good == Some(false) => "the pool is full, which counts as bad".into(),
+        Some(Ending::NotStarted) if result.good == Some(false) => {
+            "no warm node can take a Space, which counts as bad".into()
+        }
         Some(Ending::NotStarted) => "a safety gate held it back".into(),
         Some(Ending::StillStarting) => format!("still starting after {elapsed}{stuck}"),
     };

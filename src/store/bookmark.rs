@@ -42,13 +42,16 @@ impl Bookmark {
     }
 }
 
+pub fn lock_path(journal: &Path) -> PathBuf {
+    beside::hidden(journal, "watcher")
+}
+
 /// Makes this process the journal's one watcher, until the file is dropped or the process dies.
 ///
 /// `None` if no lock can be had there, as on a file system without them.
 pub fn lock(journal: &Path) -> Result<Option<File>, StoreError> {
-    let taken = open_lock(&beside::hidden(journal, "watcher"))
-        .map_err(TryLockError::Error)
-        .and_then(|lock| lock.try_lock().map(|()| lock));
+    let taken =
+        open_lock(&lock_path(journal)).map_err(TryLockError::Error).and_then(|lock| lock.try_lock().map(|()| lock));
     match taken {
         Ok(lock) => Ok(Some(lock)),
         Err(TryLockError::WouldBlock) => Err(StoreError::SecondWatcher(journal.into())),

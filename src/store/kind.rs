@@ -7,8 +7,8 @@ use std::path::Path;
 use flate2::read::MultiGzDecoder;
 use serde_json::Value;
 
-use super::journal;
 use super::line_file::is_plain_file;
+use super::{bookmark, journal};
 use crate::config;
 
 /// Enough of a pod's log to reach its first result.
@@ -40,7 +40,9 @@ impl FileKind {
     /// `None` for a report, and for any file that is nothing to us.
     pub fn of(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_string_lossy();
-        Self::by_content(path).or_else(|| {
+        // A watcher's journal is empty until the first start.
+        let watched = || (path.is_file() && bookmark::lock_path(path).exists()).then_some(Self::Journal);
+        Self::by_content(path).or_else(watched).or_else(|| {
             // Whichever journal these lie beside, it may be about to write them.
             let by_name = [(".demand.jsonl", Self::DemandLog), (".pool.jsonl", Self::PoolLog)];
             by_name.into_iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, kind)| kind)

@@ -69,6 +69,7 @@ fn a_probe_goes_on_to_the_first_page_only_if_asked_and_publishes_that_time() {
 #[test]
 fn a_refused_link_fails_at_once() {
     let lab = lab();
+    assert_cannot_open(&lab, probe(&lab, "--open --trace trace.jsonl --deadline 1h").finish(), "does not serve");
     let web = lab.web_ui();
     web.fault(Some(WebFault::LinkRefused));
     assert_cannot_open(&lab, open(&lab, &web, "--deadline 1h"), "web browser access is not enabled");
@@ -152,6 +153,7 @@ fn explain_says_whether_a_running_spaces_page_opens() {
     assert_eq!(outcome("notebook"), "failed");
     let shown = explain("notebook", "").stdout;
     assert!(shown.contains("Available, but its page does not open. Step sign-in"), "{shown}");
+    assert!(shown.contains("degraded: Available"), "{shown}");
 }
 
 #[test]

@@ -153,6 +153,10 @@ fn after_a_kill_at_any_step_the_next_sweep_leaves_no_queue() {
         canary(&lab, "cleanup -A").finish().exits(0);
         assert!(our_queue(&lab).is_some_and(|queue| queue["metadata"]["deletionTimestamp"].is_null()), "{path}");
         expire_lease(&lab);
+        if method.is_empty() {
+            let foretold = canary(&lab, "cleanup -A --dry-run").finish().exits(0).stdout;
+            assert!(foretold.contains(&format!("would remove {NAMESPACE}/canary-")), "{foretold}");
+        }
         canary(&lab, sweep).finish().exits(0);
         assert_nothing_left(&lab);
     }

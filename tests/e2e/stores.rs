@@ -97,6 +97,7 @@ fn a_journal_has_one_watcher_and_a_demand_log_of_its_own() {
     without_volumes(&lab);
     let watch = |args: &str| canary(&lab, &format!("watch --json {args}"));
     let prod = start_watching(&lab, &mut watch("-A --journal j.prod"));
+    probe(&lab, "--trace j.prod").finish().exits(2).says("a journal");
     lab.start_space(Space::new("notebook"));
     result_for(&lab, &prod, "notebook");
 

@@ -60,7 +60,7 @@ impl IdeDelays {
     fn longer(&self, template: &Option<String>, timed_ms: f64) -> String {
         let evidence = match self.of_probes.get(template).and_then(Latencies::percentiles) {
             Some(probes) => format!(
-                "The template's probes wait for it, which takes {} longer (the median of {}).",
+                "The template's probes wait for it, and their phase `readiness` is {} longer (the median of {}).",
                 text::span_ms((probes.p50_ms - timed_ms).max(0.0)),
                 probes.count
             ),

@@ -55,10 +55,7 @@ pub async fn sweep_queue(api: &Api, config: &Config) -> Result<QueueSweep, ApiEr
     tracing::info!(namespace, "sweeping the queue {OWN_QUEUE} of an earlier run, and its probes");
     // Kueue keeps a ClusterQueue for as long as a Workload has quota in it.
     let found = find(api, namespace).await.optional()?.unwrap_or_default();
-    let is_its = |probe: &&ProbeRemains| {
-        probe.workspace.as_ref().is_some_and(|meta| meta.label(labels::RUN) == Some(queue.run()) && !meta.is_deleting())
-    };
-    let names = Vec::from_iter(found.iter().filter(is_its).map(|probe| probe.name.as_str()));
+    let names = Vec::from_iter(found.iter().filter(|probe| queue.was_made_for(probe)).map(|probe| probe.name.as_str()));
     let spaces = async {
         if !names.is_empty()
             && let Err(error) = Removal::of(namespace, &names).run(api, limit, drop).await
@@ -124,6 +121,11 @@ impl FoundQueue {
     pub fn namespace(&self) -> &str {
         let labels = self.0.spec.namespace_selector.as_ref().and_then(|selector| selector.match_labels.as_ref());
         labels.and_then(|labels| labels.get(NAMESPACE_NAME)).map_or("default", String::as_str)
+    }
+
+    /// Such a probe is swept with the queue, whether it has expired or not.
+    pub fn was_made_for(&self, probe: &ProbeRemains) -> bool {
+        probe.workspace.as_ref().is_some_and(|meta| meta.label(labels::RUN) == Some(self.run()) && !meta.is_deleting())
     }
 
     fn run(&self) -> &str {

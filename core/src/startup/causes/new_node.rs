@@ -25,13 +25,13 @@ pub fn cause(context: &CauseContext) -> Option<Cause> {
         (Some((node, took, why)), device) if device.as_ref().is_none_or(|(_, other, _)| took * 2 >= *other) => {
             let took = text::span(took);
             let message =
-                format!("Node {node} came for the Space and is Ready, but {why}. That held the pod for {took}.");
+                format!("Node {node} was to take the Space and is Ready, but {why}. That held the pod for {took}.");
             Some(Cause::new(Code::NodeTainted, message, why.fix(node)))
         }
         (_, Some((node, took, missing))) => {
             let (missing, took) = (listed(missing), text::span(took));
             let message =
-                format!("Node {node} came for the Space and is Ready, but did not offer {missing} for {took}.");
+                format!("Node {node} was to take the Space and is Ready, but did not offer {missing} for {took}.");
             Some(Cause::new(Code::DeviceNotOffered, message, DEVICE_FIX))
         }
         _ => by_its_claim(context, pod),
