@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use lab::*;
 use serde_json::json;
 
@@ -20,14 +19,6 @@ name = 'by-hand'
 path = 'coexist'
 ";
 
-/// Stamps are whole seconds, so they cannot tell a resume from a create that was only two seconds before it.
-fn resume_later(lab: &Lab, name: &str) {
-    let space = lab.get("Workspace", NAMESPACE, name).unwrap();
-    let created: Timestamp = space["metadata"]["creationTimestamp"].as_str().unwrap().parse().unwrap();
-    lab.wait_until("the create to be 3 s old", || Timestamp::now() >= created + Duration::from_secs(3));
-    lab.resume_space(NAMESPACE, name);
-}
-
 #[test]
 fn a_stranded_resume_is_explained_after_its_events_its_pod_and_its_workspace_are_gone() {
     let lab = Lab::shared();
@@ -39,7 +30,7 @@ fn a_stranded_resume_is_explained_after_its_events_its_pod_and_its_workspace_are
     let zone = lab.strand_space(Space::new("notebook"));
     // Stamps cannot tell a node that was Ready within the second of the request from a warm one.
     lab.delays(|delays| delays.register = Duration::from_secs(2));
-    resume_later(&lab, "notebook");
+    lab.resume_space_later(NAMESPACE, "notebook");
     let recorded = lab.wait_for("the resume", || journal(&lab, "users.jsonl").into_iter().nth(1));
     assert_has(&recorded, json!({"resumed": true, "path": "cold", "verdict": "healthy", "within_target": false}));
     assert_eq!(causes(&recorded), ["no-warm-node-in-zone"]);
@@ -79,7 +70,7 @@ fn a_start_that_the_journal_missed_is_not_taken_for_the_one_before() {
     result_for(&lab, &watching, "notebook");
     drop(watching);
     lab.stop_space(NAMESPACE, "notebook");
-    resume_later(&lab, "notebook");
+    lab.resume_space_later(NAMESPACE, "notebook");
     lab.wait_available(NAMESPACE, "notebook");
     let latest = canary(&lab, &format!("explain notebook -n {NAMESPACE} --json")).finish().exits(0).result();
     assert_has(&latest, json!({"timing": "api", "resumed": true}));

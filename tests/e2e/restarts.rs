@@ -116,7 +116,7 @@ fn a_killed_watcher_loses_no_start() {
 
     lab.open_access(NAMESPACE, "up-unwatched");
     lab.delete("Workspace", NAMESPACE, "deleted");
-    lab.resume_space(NAMESPACE, "resumed-unwatched");
+    lab.resume_space_later(NAMESPACE, "resumed-unwatched");
     lab.start_space(Space::new("wholly-unwatched"));
     ["up-unwatched", "resumed-unwatched"].into_iter().for_each(|name| _ = lab.wait_available(NAMESPACE, name));
 

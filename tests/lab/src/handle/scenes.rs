@@ -1,6 +1,7 @@
 //! Setting the scene: users' Spaces, the warm pool, quotas and the autoscaler.
 
 use anyhow::Context;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Lab, must};
@@ -48,6 +49,17 @@ impl Lab {
     #[track_caller]
     pub fn resume_space(&self, namespace: &str, name: &str) {
         self.patch("Workspace", namespace, name, json!({"spec": {"desiredStatus": "Running"}}));
+    }
+
+    /// For a resume that is rebuilt from stamps. They are whole seconds, so they cannot tell it from a create that was
+    /// only two seconds before.
+    #[track_caller]
+    pub fn resume_space_later(&self, namespace: &str, name: &str) {
+        let space = self.get("Workspace", namespace, name).unwrap_or_default();
+        let created = space["metadata"]["creationTimestamp"].as_str().unwrap_or_default().parse::<Timestamp>();
+        let created = must(created.context("no such Space"));
+        self.wait_until("the create to be 3 s old", || Timestamp::now().duration_since(created).as_secs() >= 3);
+        self.resume_space(namespace, name);
     }
 
     /// Ends the wait that [`Space::slow_access`] gave it. Does not wait.
