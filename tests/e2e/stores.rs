@@ -150,6 +150,9 @@ fn results_wait_for_a_full_disk_and_what_a_kill_then_takes_is_picked_up_or_shows
     serving.signal("KILL");
     serving.wait();
     fs::rename(&aside, &file).unwrap();
+    // The report counts whole seconds, and each watcher learns the server's clock only to the second.
+    let requested = lab.truth("deleted").requested_at.unwrap().as_second();
+    lab.wait_until("a gap that whole seconds can show", || jiff::Timestamp::now().as_second() >= requested + 4);
     let restarted = launch();
     result_for(&lab, &restarted, "still-there");
     restarted.signal("TERM");
@@ -157,7 +160,6 @@ fn results_wait_for_a_full_disk_and_what_a_kill_then_takes_is_picked_up_or_shows
 
     let report = canary(&lab, "report --json --config canary.toml").finish().result();
     assert_has(&report["users"][0], json!({"count": 3}));
-    let requested = lab.truth("deleted").requested_at.unwrap().as_second();
     let second = |stamp: &serde_json::Value| stamp.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_second();
     let gap = &report["record_gaps"][0];
     // The watcher's clock is set by the server's, which it learns to the second.
