@@ -47,6 +47,10 @@ impl Query {
         Self { fields: selector.into(), ..self }
     }
 
+    pub fn named(self, name: &str) -> Self {
+        self.fields(format!("metadata.name={name}"))
+    }
+
     /// Answered from the server's indexed cache: perhaps a moment old, and in one page, so only for few objects.
     pub fn cached(self) -> Self {
         Self { paging: Paging::Cached, ..self }

@@ -3,9 +3,10 @@
 use canary_core::objects::{ClusterQueue, Deployment, Kind, LocalQueue, Pod, ResourceFlavor, WORKSPACE_NAME};
 use canary_core::pool::autoscaler::{Autoscaler, Scaler};
 use canary_core::pool::other_controllers;
+use canary_core::pool::plan::PoolName;
 use canary_core::pool::pools::WarmPools;
 use canary_core::pool::queues::Queues;
-use canary_core::pool::resize::{Settings, WRITTEN};
+use canary_core::pool::resize::{Record, RecordError, Settings, WRITTEN};
 use canary_core::pool::room::Loads;
 use canary_core::pool::warm::PlaceholderRule;
 use canary_core::seen::Seen;
@@ -109,6 +110,12 @@ pub async fn config_map(api: &Api, namespace: &str, name: &str) -> Result<Option
             Some(Settings { name: name.into(), version, data: map.data.unwrap_or_default(), written })
         }),
     }
+}
+
+/// `None` unless a plan has been applied to this pool, and not released.
+pub async fn pool_record(api: &Api, pool: &PoolName) -> Result<Option<Result<Record, RecordError>>, ApiError> {
+    let stored = config_map(api, &pool.namespace, &Record::config_map(pool)).await?;
+    Ok(stored.map(|stored| Record::parse(stored.data.get(Record::KEY).map_or("", String::as_str))))
 }
 
 /// Every object of a kind.

@@ -49,8 +49,8 @@ pub async fn read(api: &Api, settings: &WarmPool) -> PoolSetup {
 /// A record that we may not read counts as none: the chart's token may read it only if its config has the plan.
 async fn applied_plans(api: &Api, pools: &WarmPools) -> BTreeMap<PoolName, Record> {
     let recorded = pools.deployments.iter().flatten().map(PoolName::of).map(|pool| async {
-        let stored = read::config_map(api, &pool.namespace, &Record::config_map(&pool)).await.ok()??;
-        Some((pool, Record::parse(stored.data.get(Record::KEY)?).ok()?))
+        let record = read::pool_record(api, &pool).await.ok()??.ok()?;
+        Some((pool, record))
     });
     join_all(recorded).await.into_iter().flatten().collect()
 }

@@ -289,8 +289,8 @@ impl Watcher {
     async fn version_now(&self) -> Result<String, ApiError> {
         // Across namespaces it would be a scan, and these two kinds are numerous.
         let anywhere = if matches!(self.source.resource.kind, "Pod" | "Event") { "default" } else { "" };
-        let query = Query::namespace(self.source.query.namespace.as_deref().unwrap_or(anywhere))
-            .fields("metadata.name=spaces-canary-none");
+        let query =
+            Query::namespace(self.source.query.namespace.as_deref().unwrap_or(anywhere)).named("spaces-canary-none");
         Ok(self.hub.api.page::<Box<RawValue>>(self.source.resource, &query, "").await?.metadata.resource_version)
     }
 

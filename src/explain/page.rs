@@ -21,7 +21,7 @@ pub async fn open(config: &Config, name: &str, latest: &mut StartResult) -> Resu
     latest.open_ms = None;
     latest.causes.retain(|cause| cause.code != Code::CannotOpen);
 
-    let by_name = Query::namespace(namespace).fields(format!("metadata.name={name}"));
+    let by_name = Query::namespace(namespace).named(name);
     let found = api.list::<Workspace>(&by_name).await.optional()?;
     if found.is_some_and(|found| !found.iter().any(Workspace::is_available)) {
         latest.page = Some(PageOutcome::NotTried { why: "the Space is not Available now".into() });

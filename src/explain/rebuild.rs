@@ -18,7 +18,7 @@ pub async fn rebuild(
     name: &str,
 ) -> Result<(Start, Option<canary_core::startup::Setback>, Observer), ExplainError> {
     // By a list, since an account that watches need not have `get`.
-    let by_name = Query::namespace(namespace).fields(format!("metadata.name={name}"));
+    let by_name = Query::namespace(namespace).named(name);
     let (found, pool) = futures::join!(api.list::<Workspace>(&by_name), read::warm_pools(api, warm_pool));
     let missing = || ExplainError::NoWorkspace { namespace: namespace.into(), name: name.into() };
     let workspace = found?.pop().ok_or_else(missing)?;

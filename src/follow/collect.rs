@@ -13,7 +13,7 @@ use crate::cluster::{Api, ApiError, Observer, Optional, Query};
 pub async fn collect(observer: &Observer, namespace: &str, names: &[&str]) -> Result<Vec<Collected>, ApiError> {
     let api = observer.api();
     let by_name = match names {
-        [name] => Query::namespace(namespace).fields(format!("metadata.name={name}")),
+        [name] => Query::namespace(namespace).named(name),
         _ => Query::namespace(namespace),
     };
     let mut workspaces: Vec<Workspace> = api.list(&by_name).await?;

@@ -151,7 +151,7 @@ impl Follower {
 
 /// By a list, since an account that watches need not have `get`.
 pub(super) async fn read(api: &Api, space: &Meta, with_pods: bool) -> Result<Vec<Object>, ApiError> {
-    let by_name = Query::namespace(&space.namespace).fields(format!("metadata.name={}", space.name));
+    let by_name = Query::namespace(&space.namespace).named(&space.name);
     let mut read: Vec<Object> = api.list::<Workspace>(&by_name).await?.into_iter().map(Into::into).collect();
     if with_pods {
         let pods = api.list::<Pod>(&sources::parts_of(&space.namespace, [space.name.as_str()])).await.optional()?;

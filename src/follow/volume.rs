@@ -14,7 +14,7 @@ pub async fn of_space(api: &Api, space: &Meta) -> Option<PersistentVolume> {
 /// Those that can be read. By a list, since an account that watches need not have `get`.
 pub async fn of_claims(api: &Api, namespace: &str, claims: &[String]) -> Vec<PersistentVolume> {
     let volumes = claims.iter().map(|name| async move {
-        let by_name = Query::namespace(namespace).fields(format!("metadata.name={name}"));
+        let by_name = Query::namespace(namespace).named(name);
         of_claim(api, api.list(&by_name).await.ok()?.first()?).await
     });
     futures::future::join_all(volumes).await.into_iter().flatten().collect()

@@ -8,15 +8,13 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::json;
 
 use super::ResizeError;
-use crate::cluster::read::config_map;
+use crate::cluster::read::pool_record;
 use crate::cluster::{Api, ApiError};
 use crate::store::config_map::StateMap;
 
 /// `None` unless a plan has been applied to this pool, and not released.
 pub async fn read(api: &Api, pool: &PoolName) -> Result<Option<Record>, ResizeError> {
-    let Some(stored) = config_map(api, &pool.namespace, &Record::config_map(pool)).await? else { return Ok(None) };
-    let record = Record::parse(stored.data.get(Record::KEY).map_or("", String::as_str));
-    record.map(Some).map_err(|source| ResizeError::Record { pool: pool.clone(), source })
+    pool_record(api, pool).await?.transpose().map_err(|source| ResizeError::Record { pool: pool.clone(), source })
 }
 
 pub(super) async fn write(api: &Api, pool: &PoolName, record: &Record) -> Result<(), ApiError> {

@@ -112,8 +112,11 @@ pub async fn read(
     };
     add_volume_slots(api, &mut survey).await;
     try_manifests(api, &mut survey, drafts).await;
-    for subject in survey.subjects.iter_mut().filter(|subject| subject.probe.open) {
-        subject.open_obstacle = probed_space::open_obstacle(api, config).await;
+    if survey.subjects.iter().any(|subject| subject.probe.open) {
+        let obstacle = probed_space::open_obstacle(api, config).await;
+        for subject in survey.subjects.iter_mut().filter(|subject| subject.probe.open) {
+            subject.open_obstacle = obstacle.clone();
+        }
     }
     Ok(survey)
 }

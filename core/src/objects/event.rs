@@ -42,6 +42,11 @@ impl Event {
         self.severity == "Warning"
     }
 
+    /// The names that follow `prefix`, such as `node/`, in Karpenter's `Nominated` message.
+    pub fn nominees<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a str> {
+        self.message.split([' ', ',']).filter_map(move |word| word.strip_prefix(prefix))
+    }
+
     /// Every kubelet gives the last two as it starts.
     pub fn is_warning_on_a_node(&self) -> bool {
         self.is_warning()

@@ -1,6 +1,7 @@
 //! How many warm nodes to keep, and when: a simulator of the scheduler and Karpenter, and a search over it.
 //!
-//! [`Advisor`] takes a [`DemandHistory`] of demand, a [`Model`] of the cluster and a [`SizingQuestion`], and gives an [`SizingAnswer`].
+//! [`Advisor`] takes a [`DemandHistory`], a [`Model`] of the cluster and a [`SizingQuestion`], and gives a
+//! [`SizingAnswer`].
 
 mod advise;
 pub mod answer;

@@ -207,7 +207,7 @@ impl Start {
     fn nominations(&self, wanted: impl Fn(&Event) -> bool) -> Vec<(Moment, &str)> {
         let events = self.events(&["Nominated"]).into_iter().filter(|(_, event)| wanted(event));
         let claims = events.filter_map(|(at, event)| {
-            let named = |prefix| event.message.split([' ', ',']).find_map(|word| word.strip_prefix(prefix));
+            let named = |prefix| event.nominees(prefix).next();
             let is_new = named("node/").is_none_or(|node| self.warmth(node) == Warmth::NotReady);
             Some((at, named("nodeclaim/").filter(|_| is_new)?))
         });
@@ -265,11 +265,10 @@ impl Start {
 
     /// How many other pods Karpenter said would run on this claim.
     fn others_nominated(&self, pod: &PodHistory, claim: &CandidateClaim) -> usize {
-        let wanted = format!("nodeclaim/{}", claim.name);
         let events = self.events(&["Nominated"]).into_iter().map(|(_, event)| event);
         let others: BTreeSet<_> = events
             .filter(|event| !event.is_about("Pod", &pod.latest.metadata))
-            .filter(|event| event.message.split([' ', ',']).any(|word| word == wanted))
+            .filter(|event| event.nominees("nodeclaim/").any(|name| name == claim.name))
             .map(|event| (&event.involved_object.namespace, &event.involved_object.name))
             .collect();
         others.len()

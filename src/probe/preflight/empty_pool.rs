@@ -5,10 +5,9 @@ use canary_core::gates::pause::{self, ServingPool};
 use canary_core::pool::plan::PoolName;
 use canary_core::pool::resize::{self, Record};
 use canary_core::startup::{Code, Snapshot};
-use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::Preflight;
-use crate::cluster::{ApiError, Optional};
+use crate::cluster::{ApiError, Optional, read};
 
 impl Preflight<'_> {
     /// `needs_pool` unless the probe's start is as fast with no placeholder.
@@ -36,7 +35,6 @@ impl Preflight<'_> {
 
     /// One that cannot be read excuses nothing.
     async fn record_of(&self, pool: &PoolName) -> Result<Option<Record>, ApiError> {
-        let map = self.api.get::<ConfigMap>(&pool.namespace, &Record::config_map(pool)).await.optional()?;
-        Ok(map.and_then(|map| Record::parse(map.data?.get(Record::KEY)?).ok()))
+        Ok(read::pool_record(self.api, pool).await.optional()?.flatten().and_then(Result::ok))
     }
 }

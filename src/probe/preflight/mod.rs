@@ -16,7 +16,7 @@ use canary_core::gates::{self, GateAnswer, Gates};
 use canary_core::objects::{Deployment, StorageClass};
 use canary_core::pool::pools::{self, WarmPools};
 use canary_core::pool::queues::Queues;
-use canary_core::seen::Seen;
+use canary_core::seen::{Seen, Unread};
 use canary_core::startup::{Limits, Path, Snapshot};
 use canary_core::text;
 use futures::try_join;
@@ -125,7 +125,6 @@ impl<'a> Preflight<'a> {
 /// One that holds for it has said so itself.
 pub fn warn_of_unchecked(gates: &Gates) {
     for (gate, why) in gates.unchecked.iter().filter(|(gate, _)| gates.held_by.iter().all(|held| held.code != **gate)) {
-        let who = if why.starts_with("may not") { "this account " } else { "" };
-        tracing::warn!("the safety gate {gate} is not checked: {who}{why}");
+        tracing::warn!("the safety gate {gate} is not checked: {}", Unread(why.clone()).as_sentence());
     }
 }

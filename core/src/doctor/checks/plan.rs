@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::doctor::finding::{Findings, Severity};
@@ -16,9 +16,6 @@ use crate::survey::budget::{Reason, WEEK, Windows, freezes};
 use crate::survey::node_pool::{Headroom, LONG_STAY, consolidate_after};
 use crate::survey::warm_pool::title;
 use crate::text::{count, hours, listed};
-
-/// How far ahead a dated window is looked for.
-const YEAR: SignedDuration = SignedDuration::from_hours(366 * 24);
 
 pub fn fits_the_limits(survey: &Survey, deployment: &Deployment, plan: &Plan, out: &mut Findings) -> Seen<()> {
     let peak = coming_peak(plan, survey.now);
@@ -71,7 +68,7 @@ pub fn fits_the_limits(survey: &Survey, deployment: &Deployment, plan: &Plan, ou
 pub fn coming_peak(plan: &Plan, now: Timestamp) -> SizeChange {
     let present = SizeChange { at: now, placeholders: plan.wanted_at(now) };
     let larger = |peak: SizeChange, next: SizeChange| if next.placeholders > peak.placeholders { next } else { peak };
-    plan.changes(now, now + YEAR).into_iter().fold(present, larger)
+    plan.next_changes(now).into_iter().fold(present, larger)
 }
 
 pub fn frees_its_nodes(survey: &Survey, deployment: &Deployment, plan: &Plan, out: &mut Findings) -> Seen<()> {

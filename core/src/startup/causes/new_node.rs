@@ -77,9 +77,9 @@ pub fn claims_for<'a>(context: &CauseContext<'a>, pod: &'a PodView) -> BTreeSet<
     tried.chain(nominated(context, pod, "nodeclaim/")).collect()
 }
 
-fn nominated<'a>(context: &CauseContext<'a>, pod: &PodView, prefix: &str) -> Vec<&'a str> {
+fn nominated<'a>(context: &CauseContext<'a>, pod: &PodView, prefix: &'a str) -> Vec<&'a str> {
     let events = context.start.events_on(pod.history, &["Nominated"]).into_iter();
-    events.flat_map(|(_, event)| event.message.split([' ', ','])).filter_map(|word| word.strip_prefix(prefix)).collect()
+    events.flat_map(|(_, event)| event.nominees(prefix)).collect()
 }
 
 /// For a node that is out of sight, or whose trouble only Karpenter knows.
