@@ -38,11 +38,9 @@ impl Prometheus {
         });
         fs::write(folder.path.join("prometheus.yml"), config.to_string())?;
         let address = format!("127.0.0.1:{}", free_port()?);
-        let process = folder.start(
-            &bin,
-            "prometheus",
-            &format!("--config.file=prometheus.yml --web.listen-address={address}"),
-        )?;
+        // Debian's build keeps its data in /var/lib by default, where every run would share it.
+        let flags = format!("--config.file=prometheus.yml --storage.tsdb.path=data --web.listen-address={address}");
+        let process = folder.start(&bin, "prometheus", &flags)?;
         block_on(async {
             let client = kube::Client::try_from(kube::Config::new(format!("http://{address}").parse()?))?;
             let mut server = Self { client, process, _folder: folder };
