@@ -691,6 +691,9 @@ Resources:
               "title": "Real users: share within the target each day, by team (needs watch)", "region": "${AWS::Region}", "metrics": [
                 [{"id": "e1", "label": "${!PROP('Dim.Namespace')} ${!PROP('Dim.Start')}", "expression": "SEARCH('{HyperPod/Spaces,Cluster,Namespace,Start} MetricName=\"TeamStartWithinTarget\" Cluster=\"${Cluster}\"', 'Average', 86400)"}]]}},
             {"type": "metric", "width": 12, "height": 6, "properties": {
+              "title": "Real users: share within each named promise, each day (needs watch)", "region": "${AWS::Region}", "metrics": [
+                [{"id": "e1", "label": "${!PROP('Dim.Promise')}", "expression": "SEARCH('{HyperPod/Spaces,Cluster,Promise} MetricName=\"PromiseStartWithinTarget\" Cluster=\"${Cluster}\"', 'Average', 86400)"}]]}},
+            {"type": "metric", "width": 12, "height": 6, "properties": {
               "title": "Real users: 90th percentile of seconds each day, by team (needs watch)", "region": "${AWS::Region}", "metrics": [
                 [{"id": "e1", "label": "${!PROP('Dim.Namespace')} ${!PROP('Dim.Start')}", "expression": "SEARCH('{HyperPod/Spaces,Cluster,Namespace,Start} MetricName=\"TeamStartLatency\" Cluster=\"${Cluster}\"', 'p90', 86400)"}]]}},
             {"type": "metric", "width": 12, "height": 6, "properties": {

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub use canary_core::config::*;
-use canary_core::pool::plan::Plan;
+use canary_core::pool::plan::PlanFile;
 use canary_core::pool::resize::Applier;
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -22,15 +22,15 @@ pub fn load(flags: Flags) -> Result<Config, ConfigError> {
 
 /// Takes the plans of these files in place of the config's.
 pub fn replace_plans(pool: &mut PoolSettings, files: &[PathBuf]) -> Result<(), ConfigError> {
-    pool.plans = files.iter().map(|file| read_plan(file, pool.max_placeholders)).collect::<Result<_, _>>()?;
+    pool.files = files.iter().map(|file| read_plan(file, pool.max_placeholders)).collect::<Result<_, _>>()?;
+    pool.plans = pool.files.iter().map(|file| file.plan.clone()).collect();
     (pool.bad_plans, pool.applier) = (Vec::new(), Applier::Other);
     Ok(())
 }
 
 /// A plan that asks for more than `cap` placeholders is refused.
-pub fn read_plan(path: &Path, cap: usize) -> Result<Plan, ConfigError> {
-    Plan::parse_capped(&read_text(path, "plan")?, cap)
-        .map_err(|mistake| ConfigError::Syntax { path: path.into(), mistake })
+pub fn read_plan(path: &Path, cap: usize) -> Result<PlanFile, ConfigError> {
+    PlanFile::parse(read_text(path, "plan")?, cap).map_err(|mistake| ConfigError::Syntax { path: path.into(), mistake })
 }
 
 fn read_text(path: &Path, what: &'static str) -> Result<String, ConfigError> {

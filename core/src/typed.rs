@@ -60,6 +60,7 @@ fn explain(message: &str, line: &str) -> String {
         () if line.contains(['“', '”', '‘', '’']) => ". Use straight quotes",
         () if line.trim() == "[probe]" => ". Write [[probe]], with two brackets",
         () if line.trim() == "[window]" => ". Write [[window]], with two brackets",
+        () if line.trim() == "[watch.promise]" => ". Write [[watch.promise]], with two brackets",
         () if line.contains('\\') => ". Put a Windows path in 'single quotes'",
         () => "",
     };

@@ -32,7 +32,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum PoolCommand {
-    /// Say what the plan wants now and next, and what is there
+    /// Say what is there, and draw what the plan wants in the coming two weeks
     Show(PlanFlags),
     /// Set the pool to what the plan says for now
     Apply(Apply),
@@ -109,7 +109,7 @@ async fn show(config: Config, json: bool) -> Result<Exit, Failure> {
     for plan in &config.pool.plans {
         match (Resizer { api: &api, config: &config }).status(plan).await {
             Ok(status) if json => render::print(&pool::status_json(&status)),
-            Ok(status) => render::print(&pool::status(&status, &plan.time_zone)),
+            Ok(status) => render::print(&pool::status(&status, plan)),
             Err(error) => exit = exit.max(complain(&error)),
         }
     }

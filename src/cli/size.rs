@@ -26,10 +26,11 @@ Examples:
   spaces-canary size --demand sessions.csv --node-cpu 47 --node-memory 184Gi --current 2 -o size.html
   spaces-canary size --try 3
   spaces-canary size --burst 30 --over 2m --at 2027-01-14T10:00 --template jupyter-cpu
+  spaces-canary size --burst 30 --at 2027-01-12T10:00 --days tue,thu --last-day 2027-04-30 --write-plan plan.toml
 
 Any advice exits 0. With --write-plan and no plan to write: 1 if no pool will do, 3 if there is too little data.")]
 pub struct Args {
-    /// Save the advice as a plan for `pool apply`; `-` is stdout. The dated windows of the existing plan are kept
+    /// Save the advice as a plan for `pool apply`; `-` is stdout. The windows that a person wrote there are kept
     #[arg(long, value_name = "FILE")]
     write_plan: Option<Destination>,
     /// The journal of measured starts, beside which the demand log is [default: the configured one]
@@ -51,6 +52,8 @@ pub struct Args {
 pub async fn run(mut args: Args, connection: Connection) -> Result<Exit, Failure> {
     args.output.take_if(|path| path.as_os_str() == "-");
     let mut flags = Flags { connection, space: args.size.space.clone(), ..Flags::default() };
+    // No pod can ask for a part of a GPU, but the simulator's Spaces may share one.
+    flags.space.gpu.take_if(|gpu| !gpu.is_whole());
     flags.publish.journal.clone_from(&args.journal);
     let config = config::load(flags)?;
     config.pool.refuse_bad_plans()?;
@@ -64,10 +67,21 @@ pub async fn run(mut args: Args, connection: Connection) -> Result<Exit, Failure
                 .show("searching for the cheapest pool".into(), &format!("{} so far", text::count(replays, "replay")));
         }
     };
-    let sizing = args.size.ask(&config, args.write_plan.as_ref(), &mut show_progress).await?;
+    let answers = args.size.ask(&config, args.write_plan.as_ref(), &mut show_progress).await?;
     progress.clear();
+    let (mut sizings, mut exit) = (Vec::new(), Exit::Fine);
+    for answer in answers {
+        match answer {
+            Ok(sizing) => sizings.push(sizing),
+            Err(error) => {
+                tracing::error!("{error}");
+                exit = exit.max(error.exit());
+            }
+        }
+    }
+    let Some(first) = sizings.first() else { return Ok(exit) };
 
-    let shown = args.format().render(&sizing);
+    let shown = args.format().render(&sizings);
     match output {
         Some(output) => output.write(&shown)?,
         None if matches!(args.write_plan, Some(Destination::Stdout)) => render::output::print_aside(shown.trim_end()),
@@ -75,28 +89,26 @@ pub async fn run(mut args: Args, connection: Connection) -> Result<Exit, Failure
     }
     // A table on the terminal already leads with it.
     let is_in_sight = args.output.is_none() && args.format() == SizeFormat::Table;
-    if let Some(mismatch) = render::size::mismatch(&sizing.answer).filter(|_| !is_in_sight) {
+    for mismatch in sizings.iter().filter_map(|sizing| render::size::mismatch(&sizing.answer)).filter(|_| !is_in_sight)
+    {
         tracing::warn!("{mismatch}");
     }
-    args.write_plan.as_ref().map_or(Ok(Exit::Fine), |to| save(to, sizing))
+    args.write_plan.as_ref().map_or(Ok(exit), |to| save(to, first))
 }
 
-fn save(to: &Destination, sizing: Sizing) -> Result<Exit, Failure> {
-    let Some(chosen) = sizing.answer.chosen() else {
+fn save(to: &Destination, sizing: &Sizing) -> Result<Exit, Failure> {
+    let Some(new) = &sizing.new_plan else {
         let kept = to.file().map_or(String::new(), |path| format!(", so {} is as it was", path.display()));
         tracing::error!("there is no plan to write{kept}");
         return Ok(if sizing.answer.advice == Advice::Unreachable { Exit::Unhealthy } else { Exit::Unable });
     };
-    let plan = plan_file::plan_for(&sizing.answer, chosen, sizing.pool, sizing.earlier_plan.clone());
-    let text = plan_file::text(to, &plan, chosen.placeholder)?;
-    let mut lost = sizing.earlier_plan.as_ref().map_or(Vec::new(), |earlier| plan_file::replaced(earlier, &plan));
-    let name = to.name();
+    let (text, name, earlier) = (new.text(to)?, to.name(), new.earlier.as_ref().map(|file| &file.plan));
+    let lost = earlier.map_or(Vec::new(), |earlier| plan_file::replaced(earlier, &new.file.plan));
     match to {
         Destination::Stdout => render::print(text.trim_end()),
-        Destination::File(_) if sizing.earlier_plan.as_ref() == Some(&plan) => tracing::info!("{name} needs no change"),
+        Destination::File(_) if earlier == Some(&new.file.plan) => tracing::info!("{name} needs no change"),
         Destination::File(path) => {
-            lost.extend(plan_file::lost_comments(path, &text));
-            plan_file::write(path, &text)?;
+            plan_file::write(path, text)?;
             tracing::info!("wrote {name}. See what it would do with `spaces-canary pool show --plan {name}`");
         }
     }
@@ -128,6 +140,7 @@ impl HasExitCode for SizeError {
         match self {
             Self::Connect(error) => error.exit(),
             Self::Api(_) | Self::NoLog(_) => Exit::Unable,
+            Self::OfPool { source, .. } => source.exit(),
             _ => Exit::BadInput,
         }
     }

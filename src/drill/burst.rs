@@ -102,7 +102,7 @@ impl<'a> Drill<'a> {
             held_by,
             warm_nodes: watch.impact.warm_before,
             refill_ms: watch.impact.refilled_after.map(record::ms),
-            ..Summary::new(self.spaces, self.context.config.users.good_within, results, lacking, waste)
+            ..Summary::new(self.spaces, preflight.promise().good_within, results, lacking, waste)
         };
         run.disturbed |= summary.nodes.launched > 0 || summary.refill_ms != Some(0.0);
         Ok(DrillOutcome::Done(Box::new(summary), Vec::new()))

@@ -123,6 +123,7 @@ fn with_promise(result: StartResult, config: &Config) -> StartResult {
     if result.counts_as_origin() == Origin::Probe || result.target_ms.is_some() {
         return result;
     }
-    let target_ms = record::ms(config.users.good_within);
-    StartResult { target_ms: Some(target_ms as u64), within_target: result.came_within(target_ms), ..result }
+    let promise = config.users.promises.of(result.space_kind());
+    let (target_ms, promise) = (record::ms(promise.good_within), promise.name.clone());
+    StartResult { target_ms: Some(target_ms as u64), within_target: result.came_within(target_ms), promise, ..result }
 }

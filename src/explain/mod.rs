@@ -56,7 +56,7 @@ pub fn replay(config: &Config, path: &Path) -> Result<StartResult, ExplainError>
         Box::new(BufReader::new(file))
     };
     let ReplayedTrace { start, analysis, label: recorded, cut_off_at } =
-        trace::replay(input, config.warm_pool.rule.clone(), config.users.good_within)
+        trace::replay(input, config.warm_pool.rule.clone(), &config.users.promises)
             .map_err(|source| ExplainError::BadTrace { path: path.into(), source })?;
     if let Some(line) = cut_off_at {
         tracing::warn!("{}, line {line}: the trace stops without ENDED, so it may be cut off", path.display());
@@ -135,7 +135,7 @@ async fn live(
     mut progress: impl FnMut(&Analysis),
 ) -> Result<StartResult, ExplainError> {
     let (start, setback, observer) = rebuild::rebuild(api, &config.warm_pool, namespace, name).await?;
-    let start = start.promised(config.users.good_within);
+    let start = start.promised(&config.users.promises);
     let label = ResultLabel { id: start.id(), ..label(config) };
     let so_far = start.analysis_so_far(observer.now());
     let mut latest = StartResult { setback, ..StartResult::new(&label, &start, &so_far) };

@@ -22,6 +22,8 @@ pub struct Draft {
     pub quiet: Duration,
     /// A sentence for each warm pool.
     pub pools: Vec<String>,
+    /// Some template asks for a GPU or another accelerator.
+    pub has_gpu_template: bool,
     pub first_pool: Option<PoolName>,
     pub placeholders: PlaceholderRule,
     pub autoscaler_config_maps: BTreeSet<String>,
@@ -95,6 +97,7 @@ impl Draft {
                     format!("Found the warm pool {}, of {size}{scaled}.", PoolName::of(pool))
                 })
                 .collect(),
+            has_gpu_template: survey.subjects.iter().any(|subject| subject.need().is_ok_and(|it| it.has_accelerator())),
             first_pool: pools().next().map(PoolName::of),
             placeholders: survey.config.warm_pool.rule.clone(),
             autoscaler_config_maps: scalers.map(|scaler| scaler.autoscaler.config_map.clone()).collect(),

@@ -23,7 +23,7 @@ pub fn config(draft: &Draft) -> String {
     page.gap().comment(0, CLUSTER).key(0, "cluster", json!(draft.cluster));
     page.gap().table(0, "warm_pool").warm_pool(1, draft);
     page.gap().comment(0, WATCH).table(0, "watch").key(1, "namespaces", json!(draft.teams()));
-    page.key(1, "events", json!(true));
+    page.key(1, "events", json!(true)).gpu_promise(draft);
     page.gap().comment(0, "This table, even if empty, publishes to CloudWatch. It needs AWS credentials.");
     page.comment(0, "[cloudwatch]");
     page.gap().schedules(draft);
@@ -54,7 +54,7 @@ pub fn values(draft: &Draft, image_repository: &str) -> String {
         page.gap().table(0, "rbac").key(1, "autoscalerConfigMaps", json!(draft.autoscaler_config_maps));
     }
     page.gap().comment(0, WATCH).table(0, "watch").key(1, "enabled", json!(true));
-    page.key(1, "namespaces", json!(draft.teams())).key(1, "events", json!(true));
+    page.key(1, "namespaces", json!(draft.teams())).key(1, "events", json!(true)).gpu_promise(draft);
     page.gap().comment(0, "A volume keeps their starts over a restart, for `explain` and `size`.");
     if draft.storage_class.is_none() {
         page.comment(0, "No StorageClass was found for it: name one as storageClass, or do without by enabled: false.");
@@ -171,6 +171,18 @@ impl DraftText {
         }
     }
 
+    fn gpu_promise(&mut self, draft: &Draft) {
+        if !draft.has_gpu_template {
+            return;
+        }
+        self.comment(1, "Spaces with a GPU take longer to start, so they have a promise of their own. Set yours.");
+        match self.syntax {
+            Syntax::Toml => self.table(1, "[watch.promise]"),
+            Syntax::Yaml => self.table(1, "promise").line(2, "-"),
+        };
+        self.key(3, "name", json!("gpu")).key(3, "gpu", json!(true)).key(3, "good_within", json!("3m"));
+    }
+
     fn schedules(&mut self, draft: &Draft) -> &mut Self {
         self.comment(0, &format!("The probes run back to back, every {}.", span(draft.period)));
         if !draft.quiet.is_zero() {
@@ -196,6 +208,9 @@ impl DraftText {
             ("priority_class", json!(space.priority_class)),
             ("storage_class", json!(space.storage_class)),
             ("labels", json!(space.labels)),
+            ("gpu", json!(space.gpu.as_ref().map(ToString::to_string))),
+            ("node_selector", json!(space.node_selector)),
+            ("volumes", json!(Some(&space.volumes).filter(|claims| !claims.is_empty()))),
         ] {
             self.key(depth, key, value);
         }

@@ -1,7 +1,8 @@
 //! Which metrics a result becomes. `docs/metrics.md` describes each; names and dimensions are a contract.
 
+use canary_core::pool::plan::Plan;
 use canary_core::record::pool::PoolReading;
-use canary_core::record::{StartResult, Trigger};
+use canary_core::record::{StartResult, Trigger, ms};
 use canary_core::slo::facts::StartKind;
 use canary_core::slo::recent_teams::TeamStart;
 use canary_core::startup::{Code, Ending, Verdict};
@@ -47,6 +48,9 @@ pub enum Metric {
     TeamStartVerdict,
     TeamStartWithinTarget,
     TeamOverBudget,
+    PromiseStartWithinTarget,
+    TeamPromiseStartWithinTarget,
+    PoolStartWithinPlan,
     DrillStartLatency,
     DrillVerdict,
     PoolWanted,
@@ -83,7 +87,7 @@ impl Metric {
             }
             Self::ProbeCause | Self::UserStartCause => Some("Cause"),
             Self::ProbeScheduled => Some("Probe"),
-            Self::PoolPlanned | Self::PoolReady | Self::PoolNodes => Some("Pool"),
+            Self::PoolPlanned | Self::PoolReady | Self::PoolNodes | Self::PoolStartWithinPlan => Some("Pool"),
             _ => None,
         }
     }
@@ -113,9 +117,14 @@ pub struct OutboxEntry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub team: Option<TeamStart>,
     pub samples: Vec<Sample>,
-    /// It has a key of its own, which an earlier release passes over.
+    /// These have keys of their own, which an earlier release passes over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub opened: Option<Sample>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub within_plan: Option<Sample>,
+    /// That of a user's start, unless it is the usual one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub promise: Option<String>,
 }
 
 impl OutboxEntry {
@@ -132,6 +141,8 @@ impl OutboxEntry {
             team: None,
             samples: Vec::new(),
             opened: None,
+            within_plan: None,
+            promise: None,
         }
     }
 
@@ -151,10 +162,27 @@ impl OutboxEntry {
 
     /// Each sample with the dimensions that it is sent under. Those that the alarms read go by pace as well.
     pub fn series(&self) -> impl Iterator<Item = (Metric, f64, Dimensions<'_>)> {
-        let own = self.samples.iter().chain(&self.opened).map(|sample| (sample, self.dimensions(sample)));
+        let own = self
+            .samples
+            .iter()
+            .chain(&self.opened)
+            .chain(&self.within_plan)
+            .map(|sample| (sample, self.dimensions(sample)));
         let by_pace = self.samples.iter().filter_map(|sample| Some((sample, self.dimensions_by_pace(sample)?)));
         let series = own.chain(by_pace).map(|(sample, dimensions)| (sample.metric, sample.value, dimensions));
-        series.chain(self.team.iter().flat_map(|team| self.series_of_team(team)))
+        series.chain(self.team.iter().flat_map(|team| self.series_of_team(team))).chain(self.series_of_promise())
+    }
+
+    /// The usual promise has none: its starts are those that no other has.
+    fn series_of_promise(&self) -> impl Iterator<Item = (Metric, f64, Dimensions<'_>)> {
+        let judged = self.samples.iter().find(|sample| sample.metric == Metric::UserStartWithinTarget);
+        judged.zip(self.promise.as_deref()).into_iter().flat_map(|(judged, promise)| {
+            let all = vec![("Cluster", self.cluster.as_str()), ("Promise", promise)];
+            let of_team =
+                self.team.as_ref().map(|team| [all.clone(), vec![("Namespace", team.team.as_str())]].concat());
+            let of_team = of_team.map(|dimensions| (Metric::TeamPromiseStartWithinTarget, judged.value, dimensions));
+            [(Metric::PromiseStartWithinTarget, judged.value, all)].into_iter().chain(of_team)
+        })
     }
 
     /// They are made as they are sent, and so stay out of the outbox. Their names are their own, or a sum over all
@@ -194,6 +222,7 @@ impl OutboxEntry {
         match sample.metric {
             Metric::GuideLatency => Vec::new(),
             Metric::LeftoverProbes | Metric::CanaryHeartbeat | Metric::OutboxDropped => cluster.into_iter().collect(),
+            Metric::PoolStartWithinPlan => cluster.into_iter().chain(split).collect(),
             _ => [cluster, probe, start, split].into_iter().flatten().collect(),
         }
     }
@@ -266,12 +295,23 @@ impl OutboxEntry {
     /// `target_ms` is what users are promised.
     pub fn of_user(cluster: &str, result: &StartResult, target_ms: f64) -> Self {
         let abandoned = Some(seconds(result.elapsed_ms)).filter(|_| result.verdict == Verdict::Abandoned);
-        Self { start: Some(StartKind::of(result.resumed).to_string()), ..Self::new(cluster, None, result.ended_at()) }
+        let start = Some(StartKind::of(result.resumed).to_string());
+        Self { start, promise: result.promise.clone(), ..Self::new(cluster, None, result.ended_at()) }
             .with_each(Metric::UserStartLatency, latency(result))
             .with_each(Metric::UserStartVerdict, [(result.verdict, 1.0)])
             .with_each(Metric::UserStartCause, result.causes.iter().map(|cause| (cause.code, 1.0)))
             .with(Metric::UserStartWithinTarget, result.came_within(target_ms).map(f64::from))
             .with(Metric::UserAbandonedWait, abandoned)
+    }
+
+    /// Adds whether a user's start was as fast as the plan of its own pool promises.
+    pub fn against_plan(self, result: &StartResult, plans: &[Plan]) -> Self {
+        let judge = |pool: internment::Intern<String>| {
+            let promise = plans.iter().find(|plan| plan.may_be_for(result.pool))?.promise?;
+            let value = result.came_within(ms(promise.within))?.into();
+            Some(Sample { metric: Metric::PoolStartWithinPlan, by: Some(pool.to_string()), value })
+        };
+        Self { within_plan: result.pool.pool().and_then(judge), ..self }
     }
 
     pub fn of_drill(cluster: &str, result: &StartResult) -> Self {

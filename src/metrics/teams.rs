@@ -5,7 +5,7 @@ use canary_core::slo::recent_teams::RecentTeams;
 use crate::config::{Config, Scope};
 
 pub fn recent(config: &Config) -> RecentTeams {
-    RecentTeams::new(expected(config), config.users.max_teams, config.users.objective, config.pool.plans.clone())
+    RecentTeams::new(expected(config), config.users.max_teams, config.users.promises.clone(), config.pool.plans.clone())
 }
 
 /// The namespaces that are watched. Where all are, those that are probed.

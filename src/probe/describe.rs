@@ -39,6 +39,7 @@ pub async fn describe(api: &Api, space: &Space) -> Result<SpaceDraft, TemplateEr
         draft = SpaceDraft::new(namespace, space, defaults, usual_queue);
     }
 
+    template::check_claims(api, space, namespace).await?;
     template::add_readiness_probe(api, &mut draft).await;
 
     let named = draft.pod.labels.get(QUEUE_LABEL).cloned();

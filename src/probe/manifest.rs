@@ -5,8 +5,8 @@
 use canary_core::gates::ledger;
 use canary_core::gates::queue::Queueing;
 use canary_core::objects::{
-    HOSTNAME, Kind, Labels, LocalQueue, NODE_POOL, Node, NodePool, OWN_QUEUE, PRIORITY_LABEL, QUEUE_LABEL, Workspace,
-    WorkspaceSpec, ZONE, ide_listens, labels,
+    HOSTNAME, Kind, Labels, LocalQueue, NODE_POOL, Node, NodePool, OWN_QUEUE, PRIORITY_LABEL, QUEUE_LABEL,
+    SharedVolume, Workspace, WorkspaceSpec, ZONE, ide_listens, labels,
 };
 use canary_core::pool::placement::{Placement, is_in};
 use canary_core::pool::queues::Queues;
@@ -22,6 +22,9 @@ use crate::config::Space;
 
 /// The Service that the operator derives from it holds a Workspace's name to 45 characters.
 const MAX_STEM: usize = 28;
+
+/// The operator cannot mount a claim read-only, so it goes where the IDE neither looks nor, unless it is root, can enter.
+const SHARED_MOUNTS: &str = "/root/spaces-canary";
 
 /// The template's Space with the settings merged in: what to send, and the pod that will come of it.
 #[derive(Clone, Debug)]
@@ -60,6 +63,24 @@ impl SpaceDraft {
             spec.resources.requests.0.insert(name.into(), amount);
             spec.resources.limits.0.entry(name.into()).and_modify(|limit| *limit = amount.max(*limit));
             changed.push("resources");
+        }
+        if let Some(gpu) = &space.gpu {
+            gpu.apply_to(&mut spec.resources);
+            changed.push("resources");
+        }
+        if !space.node_selector.is_empty() {
+            spec.node_selector.extend(space.node_selector.clone());
+            changed.push("nodeSelector");
+        }
+        for claim in &space.volumes {
+            if spec.volumes.iter().all(|volume| volume.persistent_volume_claim_name != *claim) {
+                spec.volumes.push(SharedVolume {
+                    name: format!("canary-shared-{}", spec.volumes.len()),
+                    persistent_volume_claim_name: claim.clone(),
+                    mount_path: format!("{SHARED_MOUNTS}/{claim}"),
+                });
+            }
+            changed.push("volumes");
         }
         // A template without storage gives no volume, and naming a class must not add one.
         if let Some((storage, class)) = spec.storage.as_mut().zip(space.storage_class.as_ref()) {
@@ -276,6 +297,25 @@ mod tests {
             manifest["spec"]["resources"],
             json!({"requests": {"cpu": "8", "memory": "1Gi"}, "limits": {"cpu": "8", "nvidia.com/gpu": "1"}})
         );
+    }
+
+    #[test]
+    fn gpus_a_selector_and_a_shared_volume_are_added_to_the_templates_own() {
+        let mut template = gpu_template();
+        template.spec.node_selector.insert("workload".into(), "spaces".into());
+        template.spec.volumes =
+            from_json(json!([{"name": "data", "persistentVolumeClaimName": "fsx", "mountPath": "/data"}]));
+        let space = Space {
+            gpu: "2".parse().ok(),
+            node_selector: from_json(json!({"gpu": "a10g"})),
+            volumes: vec!["fsx".into(), "efs".into(), "efs".into()],
+            ..Space::default()
+        };
+        let spec = SpaceDraft::new("team", &space, template, None).trial_manifest()["spec"].take();
+        assert_eq!(spec["resources"]["limits"], json!({"cpu": "4", "nvidia.com/gpu": "2"}));
+        assert_eq!(spec["nodeSelector"], json!({"workload": "spaces", "gpu": "a10g"}));
+        let mounts = Vec::from_iter(spec["volumes"].as_array().unwrap().iter().map(|volume| &volume["mountPath"]));
+        assert_eq!(mounts, ["/data", "/root/spaces-canary/efs"]);
     }
 
     #[test]

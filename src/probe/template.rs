@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use canary_core::objects::{Namespace, ObjectRef, Workspace, WorkspaceTemplate};
+use canary_core::objects::{Namespace, ObjectRef, PersistentVolumeClaim, Workspace, WorkspaceTemplate};
 use canary_core::text::{self, quote};
 
 use super::manifest::SpaceDraft;
@@ -27,6 +27,28 @@ pub enum TemplateError {
     /// With the templates that it could have named.
     #[error("no template is named and the cluster has no default one. {}", choose_from(.0))]
     NoDefault(Vec<String>),
+    #[error(
+        "there is no PersistentVolumeClaim {claim} in {namespace}. Give --volume one from `kubectl get pvc -n {namespace}`"
+    )]
+    NoClaim { claim: String, namespace: String },
+    #[error(
+        "the claim {0} is for one node at a time, so a probe could keep it from its owner. Give --volume one that is \
+         ReadWriteMany or ReadOnlyMany"
+    )]
+    ClaimNotShared(String),
+}
+
+/// A claim that we may not read is left to the scheduler.
+pub async fn check_claims(api: &Api, space: &Space, namespace: &str) -> Result<(), TemplateError> {
+    for claim in &space.volumes {
+        let found = api.list::<PersistentVolumeClaim>(&Query::namespace(namespace).named(claim)).await.optional()?;
+        match found.as_deref() {
+            Some([]) => return Err(TemplateError::NoClaim { claim: claim.clone(), namespace: namespace.into() }),
+            Some([found]) if !found.is_shared() => return Err(TemplateError::ClaimNotShared(claim.clone())),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 /// For commands that only look, and would take a misspelt namespace for an empty one.
@@ -103,6 +125,7 @@ pub async fn defaults_by_trial(
     let mut named = Workspace::default();
     named.spec.template_ref =
         space.template.clone().map(|name| ObjectRef { name, namespace: space.template_namespace.clone() });
+    let space = &Space { gpu: None, node_selector: Default::default(), volumes: Vec::new(), ..space.clone() };
     let unsized_space = Space { cpu: None, memory: None, ..space.clone() };
     let mut trials = vec![(&unsized_space, None), (&unsized_space, usual_queue), (space, usual_queue)];
     trials.dedup();

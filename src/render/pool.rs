@@ -1,23 +1,28 @@
 //! What `pool` shows and does, for people and for scripts.
 
-use canary_core::pool::plan::PoolName;
+use canary_core::pool::plan::{Plan, PoolName};
 use canary_core::pool::resize::{PoolWrite, Record, describe_rival};
 use canary_core::text::{clean, count, listed};
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
 use serde_json::{Value, json};
 
-use crate::resize::{Resize, Status};
+use crate::resize::{DAYS_SHOWN, Resize, Status};
 
 const SCHEMA: u32 = 1;
 
-pub fn status(status: &Status, zone: &TimeZone) -> String {
-    let time = |at: Timestamp| at.to_zoned(zone.clone()).strftime("%a %Y-%m-%d %H:%M %Z").to_string();
-    let mut rows = vec![("Wanted now", format!("{}, on {}", count(status.planned, "placeholder"), time(status.at)))];
-    let next = status.next.iter().map(|change| format!("{} from {}", change.placeholders, time(change.at)));
+pub fn status(status: &Status, plan: &Plan) -> String {
+    let time = |at: Timestamp| at.to_zoned(plan.time_zone.clone()).strftime("%a %Y-%m-%d %H:%M %Z").to_string();
+    let by = |window: &Option<String>| window.as_ref().map_or("outside every window".into(), |it| format!("by {it}"));
+    let now = format!("{}, on {}, {}", count(status.planned, "placeholder"), time(status.at), by(&status.window));
+    let mut rows = vec![("Wanted now", now)];
+    let next = if status.coming.len() > status.next.len() { &status.coming } else { &status.next };
+    let next = next.iter().map(|it| format!("{} from {}, {}", it.placeholders, time(it.at), by(&it.window)));
     rows.extend(next.enumerate().map(|(index, change)| (if index == 0 { "Next" } else { "" }, change)));
     rows.extend(status.next.is_empty().then(|| ("Next", "no change within a year".into())));
-    rows.extend(status.dated.iter().map(|dated| ("Dated", format!("{} on {}", dated.placeholders, dated.window))));
+    rows.extend(status.dated.iter().map(|dated| {
+        let name = dated.name.as_ref().map_or(String::new(), |name| format!(" ({name})"));
+        ("Dated", format!("{} on {}{name}", dated.placeholders, dated.window))
+    }));
     rows.extend(
         (!status.past.is_empty()).then(|| ("In the past", listed(status.past.iter().map(|past| &past.window)))),
     );
@@ -41,7 +46,34 @@ pub fn status(status: &Status, zone: &TimeZone) -> String {
     let warnings = status.warning.clone().into_iter().chain(describe_rival(&status.rival_resizes));
     rows.extend(warnings.map(|warning| ("Warning", warning)));
     let rows: String = rows.iter().map(|(label, value)| format!("\n  {label:<12} {}", clean(value))).collect();
-    format!("{}{rows}", status.pool)
+    format!("{}{rows}\n\n{}", status.pool, calendar(plan, status.at))
+}
+
+/// A line a day, with the most that the plan wants in each hour.
+fn calendar(plan: &Plan, now: Timestamp) -> String {
+    let zone = &plan.time_zone;
+    let width = plan.peak().to_string().len().max(2) + 1;
+    let most = |hour: jiff::civil::DateTime| {
+        let [from, to] = [hour, hour.saturating_add(1.hour())].map(|at| zone.to_timestamp(at).unwrap_or(now));
+        let within = plan.changes(from, to).into_iter().filter(|change| change.at < to);
+        match within.map(|change| change.placeholders).fold(plan.wanted_at(from), usize::max) {
+            0 => format!("{:>width$}", "."),
+            most => format!("{most:>width$}"),
+        }
+    };
+    let hours = String::from_iter((0..24).map(|hour| format!("{:>width$}", format!("{hour:02}"))));
+    let mut lines = vec![
+        format!("  Placeholders by the hour, in {}", zone.iana_name().unwrap_or("UTC")),
+        format!("{:11}{hours}", ""),
+    ];
+    for day in zone.to_datetime(now).date().series(1.day()).take(DAYS_SHOWN.into()) {
+        lines.push(format!(
+            "  {}{}",
+            day.strftime("%a %m-%d"),
+            String::from_iter((0..24).map(|hour| most(day.at(hour, 0, 0, 0))))
+        ));
+    }
+    lines.join("\n")
 }
 
 pub fn status_json(status: &Status) -> String {

@@ -102,6 +102,7 @@ fn title(result: &StartResult) -> String {
 fn promise(result: &StartResult) -> String {
     let Some(target_ms) = result.target_ms else { return String::new() };
     let target = span_ms(target_ms as f64);
+    let name = result.promise.as_ref().map_or(String::new(), |name| format!(" (promise {})", clean(name)));
     let (verdict, words) = match (result.within_target, result.latency_ms) {
         (None, None) => return String::new(),
         (None, Some(_)) => (Verdict::Inconclusive, format!("too close to tell: users are promised {target}")),
@@ -113,7 +114,7 @@ fn promise(result: &StartResult) -> String {
         (Some(false), None) => (Verdict::Failed, format!("not up within the {target} that users are promised")),
     };
     let style = colour(verdict);
-    format!("  {style}{words}{style:#}")
+    format!("  {style}{words}{name}{style:#}")
 }
 
 /// Lists a Space's recorded starts, latest first, and marks the one that was `shown`.

@@ -168,7 +168,7 @@ impl<'a> Collector<'a> {
         }
         let cluster = self.clusters.entry(cluster.into()).or_default();
         let probes_before = cluster.probe_count();
-        cluster.users.add(result);
+        cluster.users.add(result, &self.terms.named_promises);
         cluster.ide_delays.add(result);
         self.probes += cluster.probe_count() - probes_before;
     }
@@ -197,15 +197,15 @@ impl<'a> Collector<'a> {
                 facts.probes.insert((cluster.clone(), name), ProbeFacts { has_resumed, ..probe });
             }
             let target_ms = target_ms.unwrap_or(ms(Limits::default_for(Path::Coexist).good_within));
-            let changed = users.changed_target(self.terms.users_target_ms);
+            let changed = users.changed_target(self.terms);
             facts.notes.extend(changed.filter(|note| !facts.notes.contains(note)));
             facts.users.extend(users.by_kind(target_ms).map(|(kind, users)| ((cluster.clone(), kind), users)));
             facts.teams.extend(users.by_team(target_ms).map(|(name, team)| ((cluster.clone(), name), team)));
             if self.terms.selection.is_everything() {
-                facts
-                    .pools
-                    .extend(pools(nodes, &users, self.terms).map(|(name, pool)| ((cluster.clone(), name), pool)));
+                let pools = pools(nodes, &users, self.terms, &mut facts.notes);
+                facts.pools.extend(pools.into_iter().map(|(name, pool)| ((cluster.clone(), name), pool)));
             }
+            facts.promises.extend((!users.is_empty()).then(|| (cluster, users.by_promise(target_ms))));
         }
         if let Some((first, last)) = self.outside.filter(|_| !any_in_period) {
             let (first, last) = (timestamp(first), timestamp(last));
@@ -239,12 +239,20 @@ fn pools(
     mut nodes: BTreeMap<String, Vec<NodeCount>>,
     users: &UserSeries,
     terms: &ReportTerms,
-) -> impl Iterator<Item = (String, PoolFacts)> {
-    terms.pools(nodes.keys().cloned()).into_iter().map(move |pool| {
+    notes: &mut Vec<String>,
+) -> Vec<(String, PoolFacts)> {
+    let names = terms.pools(nodes.keys().cloned());
+    let starts = users.by_pool(names.len());
+    if starts.unplaced() > 0 && names.iter().any(|pool| terms.promise_for(pool).is_some()) {
+        let unplaced = text::count(starts.unplaced(), "start");
+        notes.push(format!("No plan is judged on {unplaced} whose pool was not recorded."));
+    }
+    let facts = |pool: String| {
         let mut nodes = nodes.remove(&pool).unwrap_or_default();
         nodes.sort_by_key(|count| count.at);
         let since = nodes.first().map_or(terms.period.from, |first| first.at);
-        let within = terms.promise_for(&pool).map(|promise| users.within(ms(promise.within), since));
+        let within = terms.promise_for(&pool).map(|promise| starts.within(&pool, ms(promise.within), since));
         (pool, PoolFacts { nodes, within: within.unwrap_or_default() })
-    })
+    };
+    names.into_iter().map(facts).collect()
 }

@@ -14,12 +14,14 @@ use crate::metrics::teams;
 pub fn terms_of(config: &Config, now: Timestamp) -> ReportTerms {
     let probes = if config.has_probe_tables { config.probes.as_slice() } else { &[] };
     // Where the config has only the default, the journal's own unsteered probe knows better.
-    let target = config.users.good_within;
+    let promises = &config.users.promises;
+    let target = promises.usual.good_within;
     let is_set =
         probes.iter().any(|probe| probe.is_primary) || target != Limits::default_for(Path::Coexist).good_within;
     ReportTerms {
-        users_target_ms: (is_set || config.users.objective.is_some()).then(|| ms(target)),
-        users_objective: config.users.objective,
+        users_target_ms: (is_set || promises.usual.objective.is_some()).then(|| ms(target)),
+        users_objective: promises.usual.objective,
+        named_promises: promises.named.clone(),
         expected_teams: teams::expected(config),
         plans: config.pool.plans.clone(),
         zone: config.report.time_zone.clone().unwrap_or(TimeZone::UTC),

@@ -9,7 +9,7 @@ use canary_core::pool::plan::PoolName;
 use canary_core::pool::resize::{PoolWrite, Record, RecordError, ResizeRefusal};
 use canary_core::seen::Unread;
 use canary_core::startup::Cause;
-pub use status::Status;
+pub use status::{DAYS_SHOWN, Status};
 pub use write::Goal;
 
 use crate::cluster::{Api, ApiError};

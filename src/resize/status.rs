@@ -1,27 +1,32 @@
 //! A pool beside its plan: for a person, and for the alarm and the report.
 
 use canary_core::objects::{CSINode, Deployment, EBS_DRIVER, NODE_POOL, Node, Pod};
-use canary_core::pool::plan::{Plan, PoolName, SizeChange, When};
+use canary_core::pool::plan::{Plan, PoolName, SizeChange};
 use canary_core::pool::resize::{Record, RivalResize};
 use canary_core::pool::room::{Loads, count_volume_slots};
 use canary_core::pool::{pools, warm};
 use canary_core::record::pool::PoolReading;
 use canary_core::sizing::promised;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::{ResizeError, Resizer, record};
 use crate::cluster::{ApiError, Optional, Query, read};
 
 const CHANGES_SHOWN: usize = 4;
+pub const DAYS_SHOWN: u8 = 14;
 
 #[derive(Serialize)]
 pub struct Status {
     pub pool: PoolName,
     pub at: Timestamp,
     pub planned: usize,
-    pub next: Vec<SizeChange>,
-    /// The dated windows that are not over, however far off.
+    /// The window that decides now.
+    pub window: Option<String>,
+    pub next: Vec<PlannedChange>,
+    /// All those of the coming two weeks.
+    pub coming: Vec<PlannedChange>,
+    /// The dated windows and the terms that are not over, however far off.
     pub dated: Vec<Dated>,
     /// Those that are, or whose year was mistyped.
     pub past: Vec<Dated>,
@@ -43,7 +48,22 @@ pub struct Status {
 }
 
 #[derive(Serialize)]
+pub struct PlannedChange {
+    pub at: Timestamp,
+    pub placeholders: usize,
+    /// The name or the times of the window that decides. `None` outside every window.
+    pub window: Option<String>,
+}
+
+impl From<&SizeChange> for PlannedChange {
+    fn from(change: &SizeChange) -> Self {
+        Self { at: change.at, placeholders: change.placeholders, window: change.window.map(|window| window.label()) }
+    }
+}
+
+#[derive(Serialize)]
 pub struct Dated {
+    pub name: Option<String>,
     pub window: String,
     pub placeholders: usize,
 }
@@ -74,18 +94,22 @@ impl Resizer<'_> {
         let next = plan.next_changes(at);
         let today = plan.time_zone.to_datetime(at).date();
         let (mut dated, mut past) = (Vec::new(), Vec::new());
-        for window in &plan.windows {
-            let When::Date(day) = window.when else { continue };
-            let list = if day >= today { &mut dated } else { &mut past };
-            list.push(Dated { window: window.to_string(), placeholders: window.placeholders });
+        for window in plan.windows.iter().filter(|window| !window.is_every_week()) {
+            let list = if window.when.term().last.is_none_or(|last| last >= today) { &mut dated } else { &mut past };
+            let name = window.name.map(|name| name.to_string());
+            list.push(Dated { name, window: window.to_string(), placeholders: window.placeholders });
         }
+        let is_coming =
+            |change: &&SizeChange| change.at.duration_since(at) <= SignedDuration::from_hours(24) * DAYS_SHOWN.into();
         let (nodes, record) = (self.nodes(&deployment).await?, record::read(self.api, &pool).await?);
         Ok(Status {
             dated,
             past,
             at,
             planned: plan.wanted_at(at),
-            next: next.into_iter().take(CHANGES_SHOWN).collect(),
+            window: plan.size_at(at).window.map(|window| window.label()),
+            next: next.iter().take(CHANGES_SHOWN).map(Into::into).collect(),
+            coming: next.iter().take_while(is_coming).map(Into::into).collect(),
             replicas: deployment.wanted(),
             ready: nodes.ready,
             unusable: nodes.unusable,

@@ -3,23 +3,23 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use canary_core::pool::plan::{Plan, PoolName};
+use canary_core::pool::plan::{Plan, PlanFile, PoolName};
 use canary_core::record::pool::kept_since;
-use canary_core::sizing::model::Count;
 use canary_core::sizing::time::{self, DAY, SECOND, Stretch};
 use canary_core::sizing::{Advisor, Dimensions, Model, Pool, SizingAnswer, SizingQuestion, promised};
 use canary_core::slo::period::{self, Period, PeriodError};
+use canary_core::survey::Survey;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use super::SizeError;
 use super::burst::BurstFlags;
-use super::cluster::ObservedPool;
+use super::cluster::{ObservedPool, WantedPool};
 use super::demand::{DemandFlags, ReadDemand};
-use super::flags::{CountOrPlan, ModelFlags, count_or_plan};
-use super::plan_file::{self, Destination};
-use super::setup::{Part, Setup, count_of};
+use super::flags::{CountOrPlan, GivenPool, ModelFlags, configured_plan, count_or_plan};
+use super::plan_file::{self, Destination, NewPlan};
+use super::setup::{Part, Setup};
+use super::{SizeError, promise};
 use crate::cluster::Api;
 use crate::config::{Config, SpaceFlags, values};
 use crate::probe::choose;
@@ -30,10 +30,10 @@ const DEFAULT_OBJECTIVE: f64 = 0.95;
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct SizeFlags {
-    /// The share of starts that must be fast [default: the config's [watch] objective, then 0.95]
+    /// The share of starts that must be fast [default: the objective of these Spaces' promise, then 0.95]
     #[arg(long, value_name = "SHARE", value_parser = values::fraction)]
     objective: Option<f64>,
-    /// The time that users are promised [default: that of the plan given to --try, else [watch] good_within, else 30s]
+    /// The time that users are promised [default: that of the plan given to --try, else these Spaces' promise, else 30s]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     within: Option<Duration>,
     /// The time zone of the plan, and of times that name none [default: the existing plan's, else the config's, else UTC]
@@ -61,67 +61,134 @@ pub struct Sizing {
     #[serde(flatten)]
     pub answer: SizingAnswer,
     pub pool: Option<PoolName>,
+    /// The name of the promise that gave the goal, unless that is the usual one.
+    pub promise: Option<String>,
     pub model: Vec<Part>,
     /// The size that the cluster's placeholders have, or are taken to have.
     #[serde(skip)]
     pub usual_placeholder: Dimensions,
     #[serde(skip)]
-    pub earlier_plan: Option<Plan>,
+    pub new_plan: Option<NewPlan>,
+}
+
+/// What is read once, for every pool that is sized.
+struct Inputs<'a> {
+    config: &'a Config,
+    saved_to: Option<&'a Destination>,
+    in_the_file: Option<PlanFile>,
+    tried: Option<GivenPool>,
+    compared_with: Option<GivenPool>,
+    survey: Option<Survey>,
+}
+
+impl Inputs<'_> {
+    fn tried_file(&self) -> Option<&PlanFile> {
+        self.tried.as_ref()?.file.as_ref()
+    }
+
+    fn compared_file(&self) -> Option<&PlanFile> {
+        self.compared_with.as_ref()?.file.as_ref()
+    }
+
+    fn todays_file(&self, pool: Option<&PoolName>) -> Option<&PlanFile> {
+        self.in_the_file.as_ref().or(configured_plan(self.config, pool)).or(self.compared_file())
+    }
 }
 
 impl SizeFlags {
-    /// `saved_to` is where the advice will be saved. `progress` hears of each replay of a search.
+    /// An answer for each pool. `saved_to` is where the advice will be saved. `progress` hears of each replay of a search.
     pub async fn ask(
         &self,
         config: &Config,
         saved_to: Option<&Destination>,
         progress: &mut dyn FnMut(),
-    ) -> Result<Sizing, SizeError> {
-        let in_the_file =
-            saved_to.and_then(Destination::file).map(|path| plan_file::existing(path)).transpose()?.flatten();
-        let tried = self.tried.as_ref().map(count_of).transpose()?;
-        let compared_with = self.model.current.as_ref().map(count_of).transpose()?;
-        let todays_plan = in_the_file
-            .as_ref()
-            .or(self.model.configured_plan(config))
-            .or(compared_with.as_ref().and_then(Count::plan));
-        let tried_plan = tried.as_ref().and_then(Count::plan);
-        let zone = self.zone(config, tried_plan.or(todays_plan));
-        let excluded = self.exclude.iter().map(|text| stretch(text, &zone)).collect::<Result<_, _>>()?;
-        let mut demand = match ReadDemand::read(&self.demand, &config.state.journal, &zone) {
+    ) -> Result<Vec<Result<Sizing, SizeError>>, SizeError> {
+        let mut inputs = Inputs {
+            config,
+            saved_to,
+            in_the_file: saved_to.and_then(Destination::file).map(|it| plan_file::existing(it)).transpose()?.flatten(),
+            tried: self.tried.as_ref().map(CountOrPlan::read).transpose()?,
+            compared_with: self.model.current.as_ref().map(CountOrPlan::read).transpose()?,
+            survey: None,
+        };
+        let named = self.model.pool.as_ref();
+        let mut demand = match ReadDemand::read(&self.demand, &config.state.journal, &self.zone(&inputs, named)) {
             Err(SizeError::NoLog(_)) if self.burst.burst.is_some() => ReadDemand::default(),
             read => read?,
         };
-        let facts = Box::pin(self.pool_facts(config, &mut demand)).await?;
+        inputs.survey = Box::pin(self.survey(config, &mut demand)).await?;
+        let pools = match &inputs.survey {
+            Some(survey) => ObservedPool::each(survey, self.wanted_pool(&inputs))?,
+            None => vec![ObservedPool::offline(configured_plan(config, named).map(|file| &file.plan))],
+        };
+        let answers = pools.iter().zip(std::iter::repeat_n(demand, pools.len())).map(|(facts, demand)| {
+            self.ask_of(facts, demand, &inputs, progress).map_err(|error| match &facts.deployment {
+                Some(pool) if pools.len() > 1 => {
+                    SizeError::OfPool { pool: PoolName::of(pool).into(), source: error.into() }
+                }
+                _ => error,
+            })
+        });
+        Ok(answers.collect())
+    }
 
+    fn names_a_space(&self) -> bool {
+        self.space.template.is_some() || self.space.gpu.is_some() || !self.space.node_selector.is_empty()
+    }
+
+    fn wanted_pool<'a>(&'a self, inputs: &'a Inputs) -> WantedPool<'a> {
+        let files = inputs.tried_file().into_iter().chain(&inputs.in_the_file).chain(inputs.compared_file());
+        let of_a_plan = files.filter_map(|file| file.plan.pool.as_ref()).next();
+        let is_for_one = inputs.saved_to.is_some() || inputs.tried_file().is_some() || self.model.are_of_one_pool();
+        match &self.model.pool {
+            Some(name) => WantedPool::Named(name),
+            None if self.names_a_space() || (self.burst.burst.is_some() && of_a_plan.is_none()) => {
+                WantedPool::OfTheSpace
+            }
+            None if is_for_one => WantedPool::One(of_a_plan),
+            None => WantedPool::Each,
+        }
+    }
+
+    fn ask_of(
+        &self,
+        facts: &ObservedPool,
+        demand: ReadDemand,
+        inputs: &Inputs,
+        progress: &mut dyn FnMut(),
+    ) -> Result<Sizing, SizeError> {
+        let Inputs { config, saved_to, .. } = *inputs;
         let pool = facts.deployment.as_ref().map(PoolName::of).or(self.model.pool.clone());
-        let mut setup = Setup::new(&self.model, &facts, config);
+        let zone = self.zone(inputs, pool.as_ref());
+        let excluded = self.exclude.iter().map(|text| stretch(text, &zone)).collect::<Result<_, _>>()?;
+        let (todays_file, tried_plan) = (inputs.todays_file(pool.as_ref()), inputs.tried_file().map(|file| &file.plan));
+        let mut setup = Setup::new(&self.model, facts, config);
         let node = setup.node()?;
-        let replayed_plan = if self.burst.burst.is_some() { todays_plan } else { tried_plan };
+        let replayed_plan = if self.burst.burst.is_some() { todays_file.map(|file| &file.plan) } else { tried_plan };
         let placeholder = setup.placeholder(node, replayed_plan.and_then(promised::placeholder))?;
-        let today = setup.current(compared_with, placeholder, node);
-        let earlier_plan = match saved_to {
+        let today = setup.current(inputs.compared_with.as_ref().map(|given| given.count.clone()), placeholder, node);
+        let earlier_file = match saved_to {
             Some(Destination::Stdout) if pool.is_none() && config.pool.plans.len() > 1 => {
                 return Err(SizeError::SeveralPlans);
             }
-            Some(Destination::Stdout) => setup.configured_plan().or(today.as_ref().and_then(Pool::plan)).cloned(),
-            _ => in_the_file,
+            Some(Destination::Stdout) => todays_file,
+            _ => inputs.in_the_file.as_ref(),
         };
-        if let Some((to, earlier)) = saved_to.zip(earlier_plan.as_ref()) {
+        if let Some((to, earlier)) = saved_to.zip(earlier_file) {
             // A tried plan is saved as it was replayed, in its own zone.
             let saved_zone = tried_plan.map_or(&zone, |plan| &plan.time_zone);
             plan_file::check_is_ours(to, earlier, pool.as_ref(), saved_zone)?;
         }
 
-        let (mut history, mut notes) = demand.for_pool(node, &facts.other_nodes)?;
+        let (mut history, mut notes) = demand.for_pool(pool.as_ref(), facts, node)?;
         // Zones matter only to resumes. Without any, they would only scatter the nodes.
         if history.zones.count() > 0 {
             facts.zones.iter().for_each(|zone| _ = history.zones.number(zone));
         }
-        let workshop = self.burst.workshop(&self.space, &facts, node, &zone, &mut notes)?;
+        let workshop = self.burst.workshop(&self.space, facts, node, &zone, &mut notes)?;
         let during = workshop.map(|workshop| workshop.at - DAY..workshop.at + 2 * DAY).or(history.span());
         let model = setup.model(node, history.zones.count(), &during.unwrap_or(0..0));
-        let workshop_plan = earlier_plan.clone().filter(|_| workshop.is_some());
+        let workshop_plan = earlier_file.map(|file| file.plan.clone()).filter(|_| workshop.is_some());
         if let Some(plan) = &workshop_plan {
             notes.push(
                 "Today's pool is taken to be the plan that --write-plan adds to: make sure that it is applied.".into(),
@@ -137,9 +204,13 @@ impl SizeFlags {
         // `pool apply` changes only the count, so a plan that is to work as it is must be for today's placeholder.
         let keeps_todays_size = saved_to.is_some() && facts.placeholder().is_some();
         let promised_within = tried_plan.and_then(|plan| Some(plan.promise?.within));
+        let promise = match workshop {
+            None if !self.names_a_space() => promise::of_sessions(&config.users.promises, &history, &mut notes),
+            _ => promise::of_space(config, inputs.survey.as_ref(), &self.space, workshop.map(|it| it.size)),
+        };
         let question = SizingQuestion {
-            objective: self.objective.or(config.users.objective).unwrap_or(DEFAULT_OBJECTIVE),
-            within: time::ms(self.within.or(promised_within).unwrap_or(config.users.good_within)),
+            objective: self.objective.or(promise.objective).unwrap_or(DEFAULT_OBJECTIVE),
+            within: time::ms(self.within.or(promised_within).unwrap_or(promise.good_within)),
             time_zone: zone,
             placeholder,
             may_resize: !self.model.sizes_the_placeholder() && !keeps_todays_size,
@@ -152,14 +223,22 @@ impl SizeFlags {
         };
 
         let advisor = Advisor { history: &history, model: &model, question: &question };
-        let mut answer = match (workshop, tried) {
+        let mut answer = match (workshop, &inputs.tried) {
             (Some(workshop), _) => advisor.workshop(workshop),
-            (None, Some(count)) => advisor.try_pool(&Pool { placeholder, count }),
+            (None, Some(tried)) => advisor.try_pool(&Pool { placeholder, count: tried.count.clone() }),
             (None, None) => advisor.advise(progress),
         };
         answer.notes.extend(notes.into_iter().chain(caveats(&model, &question, workshop.is_some())));
+        let name = promise.name.clone().filter(|_| self.within.or(promised_within).is_none());
+        answer.notes.extend(name.iter().map(|name| format!("The goal is that of the promise `{name}`.")));
+        let source = if workshop.is_some() {
+            earlier_file.or(inputs.compared_file()).or(todays_file)
+        } else {
+            inputs.tried_file()
+        };
+        let new_plan = saved_to.and_then(|_| NewPlan::of((&advisor, &answer), pool.clone(), source, earlier_file));
         let usual_placeholder = facts.placeholder().unwrap_or(placeholder);
-        Ok(Sizing { answer, pool, model: setup.parts, usual_placeholder, earlier_plan })
+        Ok(Sizing { answer, pool, promise: name, model: setup.parts, usual_placeholder, new_plan })
     }
 
     /// Those that it reads.
@@ -171,7 +250,9 @@ impl SizeFlags {
         self.demand.demand.iter().chain(plans)
     }
 
-    fn zone(&self, config: &Config, plan: Option<&Plan>) -> TimeZone {
+    fn zone(&self, inputs: &Inputs, pool: Option<&PoolName>) -> TimeZone {
+        let (config, file) = (inputs.config, inputs.tried_file().or(inputs.todays_file(pool)));
+        let plan: Option<&Plan> = file.map(|file| &file.plan);
         let of_a_plan = plan.or(config.pool.plans.first()).map(|plan| &plan.time_zone);
         self.time_zone.as_ref().or(of_a_plan).or(config.report.time_zone.as_ref()).cloned().unwrap_or(TimeZone::UTC)
     }
@@ -189,7 +270,7 @@ impl SizeFlags {
     }
 
     /// The cluster is left alone if the flags say all that it could, and is done without if they say enough.
-    async fn pool_facts(&self, config: &Config, demand: &mut ReadDemand) -> Result<ObservedPool, SizeError> {
+    async fn survey(&self, config: &Config, demand: &mut ReadDemand) -> Result<Option<Survey>, SizeError> {
         let (flags, connection) = (&self.model, &config.connection);
         let knows_memory = flags.node_memory.is_some() || demand.sizes().all(|size| size.bytes == 0);
         let is_whole = flags.node_cpu.is_some() && knows_memory && flags.consolidate_after.is_some();
@@ -197,7 +278,7 @@ impl SizeFlags {
         // No flag of the model says what a team's quota is.
         let names_a_team = self.burst.burst.is_some() && (self.space.namespace.is_some() || self.space.queue.is_some());
         if is_whole && !is_named && !names_a_team {
-            return Ok(ObservedPool::offline(flags.configured_plan(config)));
+            return Ok(None);
         }
         let survey = async {
             let api = Api::connect(connection).await?;
@@ -209,13 +290,13 @@ impl SizeFlags {
         };
         match survey.await {
             Ok(mut survey) => {
-                self.burst.add_resources(&mut survey);
-                ObservedPool::of(&survey, flags.pool.as_ref())
+                self.burst.add_resources(&self.space, &mut survey);
+                Ok(Some(survey))
             }
             Err(error) if flags.node_cpu.is_some() && !is_named => {
                 tracing::debug!("{error}");
                 demand.notes.push("No cluster was reached, so what no flag gives is assumed.".into());
-                Ok(ObservedPool::offline(flags.configured_plan(config)))
+                Ok(None)
             }
             Err(error) => Err(error),
         }

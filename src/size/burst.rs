@@ -2,18 +2,20 @@
 
 use std::time::Duration;
 
-use canary_core::objects::{Extended, Quantity};
+use canary_core::objects::{Extended, Requirements};
+use canary_core::pool::plan::{self, Days};
 use canary_core::sizing::limits::MOST_IN_A_BURST;
 use canary_core::sizing::workshop::Workshop;
 use canary_core::sizing::{Dimensions, time};
 use canary_core::slo::period;
 use canary_core::survey::{Survey, Template};
-use jiff::Timestamp;
+use internment::Intern;
+use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
 
 use super::SizeError;
 use super::cluster::ObservedPool;
-use super::flags::amount;
 use super::setup::{fitted, overridden};
 use crate::config::{SpaceFlags, values};
 
@@ -35,9 +37,15 @@ pub struct BurstFlags {
     /// How long the workshop lasts [default: 3h]
     #[arg(long = "for", requires = "burst", value_name = "DURATION", value_parser = part_of_a_day)]
     lasts: Option<Duration>,
-    /// The GPUs of each Space [default: the template's]
-    #[arg(long, requires = "burst", value_name = "N", value_parser = amount)]
-    gpu: Option<Quantity>,
+    /// Repeat it each week on these days, such as tue,thu, from --at on
+    #[arg(long, requires_all = ["burst", "at"], value_name = "DAYS")]
+    days: Option<Days>,
+    /// The last day of such a course [default: it has no end]
+    #[arg(long, requires = "days", value_name = "DATE", value_parser = plan::date)]
+    last_day: Option<Date>,
+    /// What the plan calls its window
+    #[arg(long, requires = "burst", value_name = "NAME", value_parser = plan::window_name)]
+    name: Option<Intern<String>>,
     /// The other resources of each Space, such as nvidia.com/mig-1g.5gb=1 [default: the template's]
     #[arg(long, requires = "burst", value_name = "NAME=N,...")]
     resources: Option<Extended>,
@@ -53,12 +61,11 @@ fn part_of_a_day(text: &str) -> Result<Duration, String> {
 
 impl BurstFlags {
     /// Gives the surveyed Space the resources that only these flags know, since its quota depends on them.
-    pub fn add_resources(&self, survey: &mut Survey) {
+    pub fn add_resources(&self, flags: &SpaceFlags, survey: &mut Survey) {
         let template = survey.subjects.first_mut().map(|subject| &mut subject.template);
         let Some(Ok(Template::Found { pod, .. })) = template else { return };
-        let (mut given, asked) = (self.resources.unwrap_or_default().resources(), &mut pod.space.resources);
-        let gpu = asked.effective().0.into_keys().find(|name| name.ends_with("/gpu"));
-        given.0.extend(self.gpu.map(|gpus| (gpu.unwrap_or("nvidia.com/gpu".into()), gpus)));
+        let (given, asked) = (self.resources.unwrap_or_default().resources(), &mut pod.space.resources);
+        flags.gpu.iter().for_each(|gpu| gpu.apply_to(asked));
         asked.requests.0.retain(|name, _| !given.0.contains_key(name));
         asked.limits.0.extend(given.0);
     }
@@ -84,12 +91,19 @@ impl BurstFlags {
     ) -> Result<Option<Workshop>, SizeError> {
         let Some(spaces) = self.burst else { return Ok(None) };
         // The pod that the cluster would make already has what the flags give.
-        let assumed = || overridden(Dimensions::GUIDE, [flags.cpu, flags.memory, self.gpu], self.resources);
+        let assumed = || {
+            let mut gpus = Requirements::default();
+            flags.gpu.iter().for_each(|gpu| gpu.apply_to(&mut gpus));
+            let gpus = Dimensions { pods: 0, ..Dimensions::of_pod(&gpus.effective()) };
+            overridden(Dimensions::GUIDE + gpus, [flags.cpu, flags.memory, None], self.resources)
+        };
         let space = facts.space.unwrap_or_else(assumed);
         if facts.space.is_none() && flags.cpu.is_none() {
             notes.push(format!("Each Space is assumed to ask for {space}: give --template, or --cpu and --memory."));
         }
         Ok(Some(Workshop {
+            name: self.name,
+            repeats: self.days.map(|days| (days, self.last_day)),
             spaces: spaces.into(),
             size: fitted(space, node, "a Space", "--cpu, --memory, --gpu, --resources")?,
             at: self.begins_at(zone, notes)?,
@@ -104,6 +118,16 @@ impl BurstFlags {
         let today = zone.to_datetime(now).date();
         let tomorrow = format!("{}T10:00", today.tomorrow().unwrap_or(today));
         let at = period::moment(self.at.as_deref().unwrap_or(&tomorrow), zone)?;
+        if let Some(days) = self.days {
+            let week = zone.to_datetime(period::timestamp(at)).series(1.day()).take(7);
+            let mut held =
+                week.filter(|at| days.contains(at.weekday()) && self.last_day.is_none_or(|last| at.date() <= last));
+            let first = held.next().and_then(|first| zone.to_timestamp(first).ok()).ok_or(SizeError::NoSession)?;
+            if self.last_day.is_some_and(|last| last < today) {
+                notes.push("--last-day is in the past, so this window would never open.".into());
+            }
+            return Ok(first.as_millisecond());
+        }
         if self.at.is_none() {
             notes.push("The workshop is taken to be tomorrow at 10:00: give its time with --at.".into());
         } else if at < now.as_second() {

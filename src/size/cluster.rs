@@ -2,6 +2,7 @@
 
 use canary_core::objects::{Deployment, INSTANCE_TYPE, NODE_POOL, Node, NodePool, ZONE};
 use canary_core::pool::autoscaler::{self, Formula};
+use canary_core::pool::belonging::PoolMap;
 use canary_core::pool::next_node::vcpus;
 use canary_core::pool::plan::{Plan, PoolName};
 use canary_core::pool::pools::is_one_a_node;
@@ -9,7 +10,7 @@ use canary_core::seen::Seen;
 use canary_core::sizing::Dimensions;
 use canary_core::sizing::model::Count;
 use canary_core::survey::node_pool::Headroom;
-use canary_core::survey::{ProbedSpace, Survey};
+use canary_core::survey::{ProbedSpace, Survey, Template};
 use canary_core::text;
 
 use super::SizeError;
@@ -31,26 +32,46 @@ pub struct ObservedPool {
     pub max_nodes: Option<usize>,
     /// The nodes of the cluster's other pools.
     pub other_nodes: Vec<Dimensions>,
+    pub other_pools: Vec<String>,
     /// The pod that the settings' Space gets.
     pub space: Option<Dimensions>,
     /// How many more of those its team's quota admits.
     pub quota: Option<Seen<usize>>,
 }
 
+/// How the user said which pool to size.
+pub enum WantedPool<'a> {
+    Named(&'a PoolName),
+    /// That of the Space that the flags describe.
+    OfTheSpace,
+    /// The only one, or else the one that a plan names.
+    One(Option<&'a PoolName>),
+    Each,
+}
+
 impl ObservedPool {
-    pub fn of(survey: &Survey, wanted: Option<&PoolName>) -> Result<Self, SizeError> {
+    /// At least one: without a pool, it is the nodes that Spaces get.
+    pub fn each(survey: &Survey, wanted: WantedPool) -> Result<Vec<Self>, SizeError> {
         let pools = survey.deployments.as_deref().unwrap_or_default();
         let names = || text::listed(pools.iter().map(|pool| text::clean(&PoolName::of(pool).to_string())));
-        let deployment = match (wanted, pools) {
-            (None, [_, _, ..]) => return Err(SizeError::SeveralPools(names())),
-            (None, _) => pools.first(),
-            (Some(wanted), _) => {
-                Some(pools.iter().find(|pool| PoolName::of(pool) == *wanted).ok_or_else(|| SizeError::NoSuchPool {
-                    wanted: wanted.to_string(),
-                    found: if pools.is_empty() { "none".into() } else { names() },
-                })?)
+        let chosen = match (wanted, pools) {
+            (WantedPool::Named(name), _) | (WantedPool::One(Some(name)), [_, _, ..]) => {
+                let found = if pools.is_empty() { "none".into() } else { names() };
+                let missing = SizeError::NoSuchPool { wanted: name.to_string(), found };
+                Some(pools.iter().find(|pool| PoolName::of(pool) == *name).ok_or(missing)?)
             }
+            (_, [] | [_]) => pools.first(),
+            (WantedPool::OfTheSpace, _) => {
+                Some(pool_of_the_space(survey).map_err(|why| SizeError::NoPoolForSpace { why, pools: names() })?)
+            }
+            (WantedPool::One(None), _) => return Err(SizeError::SeveralPools(names())),
+            (WantedPool::Each, _) => return Ok(pools.iter().map(|pool| Self::of(survey, Some(pool))).collect()),
         };
+        Ok(vec![Self::of(survey, chosen)])
+    }
+
+    fn of(survey: &Survey, deployment: Option<&Deployment>) -> Self {
+        let pools = survey.deployments.as_deref().unwrap_or_default();
         let node_pools = match deployment {
             Some(deployment) => survey.pools_of(deployment),
             None => survey.spaces_pools(),
@@ -69,7 +90,8 @@ impl ObservedPool {
         let seen_type = smallest.and_then(|node| node.metadata.label(INSTANCE_TYPE));
         let allowed_types = node_pool.and_then(|pool| pool.spec.template.spec.allowed(INSTANCE_TYPE));
         let named_type = allowed_types.and_then(|names| names.iter().min_by_key(|name| vcpus(name)));
-        Ok(Self {
+        Self {
+            other_pools: others.clone().map(|pool| PoolName::of(pool).to_string()).collect(),
             count: deployment.map(|deployment| count(survey, deployment, smallest)),
             has_unknown_plan: deployment.is_some_and(|pool| {
                 survey.applied_plans.contains_key(&PoolName::of(pool)) && survey.plan_of(pool).is_none()
@@ -92,7 +114,7 @@ impl ObservedPool {
                 .first()
                 .and_then(|subject| subject.need().ok())
                 .map(|need| Dimensions::of_pod(&need)),
-        })
+        }
     }
 
     /// All that is known without a cluster: the config's plan.
@@ -112,6 +134,21 @@ impl ObservedPool {
         let spreads = self.deployment.iter().flat_map(|pool| &pool.spec.template.spec.topology_spread_constraints);
         spreads.into_iter().any(|spread| spread.topology_key == ZONE && spread.when_unsatisfiable == "DoNotSchedule")
     }
+}
+
+/// The error is a sentence.
+fn pool_of_the_space(survey: &Survey) -> Result<&Deployment, String> {
+    let subject = survey.subjects.first().ok_or("The settings describe no Space")?;
+    if let Ok(Template::Missing(why)) = &subject.template {
+        return Err(why.clone());
+    }
+    let pod = subject.pod().map_err(|unread| unread.as_sentence())?;
+    let (serving, pools) = (survey.serving(subject).unwrap_or_default(), survey.warm_pool().unwrap_or_default());
+    let map = PoolMap::new(pools, survey.nodes.iter().flatten(), survey.placeholders.iter().flatten());
+    let best = map.of_space(pod.placement(), &pod.requests(), None).pool();
+    let is_best = |pool: &Deployment| best.is_some_and(|best| *best == PoolName::of(pool).to_string());
+    let found = serving.into_iter().min_by_key(|pool| !is_best(pool));
+    found.ok_or_else(|| format!("No pool keeps nodes warm for {}", subject.title()))
 }
 
 fn quota(survey: &Survey, subject: &ProbedSpace) -> Seen<usize> {

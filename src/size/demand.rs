@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use canary_core::pool::plan::PoolName;
 use canary_core::record::demand::{Assembler, Session};
 use canary_core::sizing::history::SpaceRequest;
 use canary_core::sizing::limits::{MOST_SESSIONS, PastLimit};
@@ -12,6 +13,7 @@ use canary_core::text;
 use jiff::tz::TimeZone;
 
 use super::SizeError;
+use super::cluster::ObservedPool;
 use super::csv::{self, CsvSettings, DateOrder, TableError};
 use super::input::Input;
 use crate::config::values;
@@ -46,7 +48,7 @@ impl DemandFlags {
 }
 
 /// All that was read, before the size of a node is known.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ReadDemand {
     logs: DemandHistory,
     tables: Vec<(PathBuf, Vec<(SpaceRequest, u64)>)>,
@@ -127,13 +129,29 @@ impl ReadDemand {
         self.logs.requests.iter().chain(rows).map(|request| request.size)
     }
 
-    /// Keeps the sessions for a pool of such nodes. `others` are the nodes of the cluster's other pools.
-    pub fn for_pool(self, node: Dimensions, others: &[Dimensions]) -> Result<(DemandHistory, Vec<String>), SizeError> {
+    /// Keeps the sessions of that `pool`. Where the log does not say whose one is, it goes by the size of a `node`.
+    pub fn for_pool(
+        self,
+        pool: Option<&PoolName>,
+        facts: &ObservedPool,
+        node: Dimensions,
+    ) -> Result<(DemandHistory, Vec<String>), SizeError> {
         let Self { logs: mut history, tables, mut notes } = self;
-        let (mut left_out, mut lacking) = (0, BTreeSet::new());
+        let (mut left_out, mut lacking, others) = (0, BTreeSet::new(), &facts.other_nodes);
+        let ours = pool.map(|pool| internment::Intern::new(pool.to_string()));
+        // With no cluster to list the pools, the log's own names stand in.
+        let goes_by_the_log =
+            facts.deployment.is_none() && ours.is_some() && history.requests.iter().any(|it| it.pool() == ours);
         let mut keep = |request: &mut SpaceRequest| {
-            let is_ours =
-                request.size.for_node(node).fits_in(node) && !suits_another_better(request.size, node, others);
+            let suits_us = match request.pool() {
+                logged @ Some(_) if logged == ours => true,
+                Some(logged) if goes_by_the_log || facts.other_pools.contains(&logged) => {
+                    left_out += 1;
+                    return false;
+                }
+                _ => !suits_another_better(request.size, node, others),
+            };
+            let is_ours = suits_us && request.size.for_node(node).fits_in(node);
             request.size = request.size.for_node(node);
             left_out += usize::from(!is_ours);
             let asked = request.size.extended.amounts().map(|(name, _)| name);
@@ -161,7 +179,7 @@ impl ReadDemand {
             notes
                 .push(format!("Left out: {sessions} that this pool's nodes cannot hold, or that another pool serves."));
         }
-        if !lacking.is_empty() {
+        if !lacking.is_empty() && others.is_empty() {
             let names = text::clean(&text::listed(lacking));
             notes.push(format!("Some ask for {names}. If this pool's nodes have that, give --node-resources."));
         }

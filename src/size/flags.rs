@@ -4,14 +4,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use canary_core::objects::{Extended, Quantity};
-use canary_core::pool::plan::{Plan, PoolName};
+use canary_core::pool::plan::{PlanFile, PoolName};
+use canary_core::sizing::model::Count;
 
-use crate::config::{Config, values};
+use crate::config::{self, Config, ConfigError, values};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "The model [default: from the cluster and from measured starts, else assumed]")]
 pub struct ModelFlags {
-    /// The warm pool, if the cluster has several
+    /// The warm pool [default: that of --template's Spaces or of the plan, else each in turn]
     #[arg(long, value_name = "NS/DEPLOYMENT")]
     pub pool: Option<PoolName>,
     /// Today's pool: a number of placeholders, or a plan file
@@ -78,14 +79,41 @@ pub enum CountOrPlan {
     Plan(PathBuf),
 }
 
+/// A [`CountOrPlan`], once it is read.
+pub struct GivenPool {
+    pub count: Count,
+    pub file: Option<PlanFile>,
+}
+
+impl CountOrPlan {
+    pub fn read(&self) -> Result<GivenPool, ConfigError> {
+        Ok(match self {
+            Self::Count(count) => GivenPool { count: Count::Fixed(*count), file: None },
+            Self::Plan(path) => {
+                let file = config::read_plan(path, MOST_PLACEHOLDERS)?;
+                GivenPool { count: Count::Planned(Box::new(file.plan.clone())), file: Some(file) }
+            }
+        })
+    }
+}
+
+/// The config's plan for that pool. Where the pool is not known, its only one.
+pub fn configured_plan<'a>(config: &'a Config, pool: Option<&PoolName>) -> Option<&'a PlanFile> {
+    match (pool, config.pool.files.as_slice()) {
+        (Some(name), files) => files.iter().find(|file| file.plan.pool.as_ref().is_none_or(|pool| pool == name)),
+        (None, [only]) => Some(only),
+        (None, _) => None,
+    }
+}
+
 impl ModelFlags {
-    /// As far as it shows without a cluster: the one for `--pool`, or else the only one.
-    pub fn configured_plan<'a>(&self, config: &'a Config) -> Option<&'a Plan> {
-        match (&self.pool, config.pool.plans.as_slice()) {
-            (Some(name), plans) => plans.iter().find(|plan| plan.pool.as_ref().is_none_or(|pool| pool == name)),
-            (None, [only]) => Some(only),
-            (None, _) => None,
-        }
+    /// Whether they say something that cannot hold for every pool of a cluster.
+    pub fn are_of_one_pool(&self) -> bool {
+        self.node_cpu.or(self.node_memory).or(self.node_gpu).is_some()
+            || self.node_resources.is_some()
+            || self.node_price.is_some()
+            || self.current.is_some()
+            || self.sizes_the_placeholder()
     }
 
     pub fn sizes_the_placeholder(&self) -> bool {
@@ -103,7 +131,7 @@ pub fn count_or_plan(text: &str) -> Result<CountOrPlan, String> {
 }
 
 /// A quantity that may be zero.
-pub fn amount(text: &str) -> Result<Quantity, String> {
+fn amount(text: &str) -> Result<Quantity, String> {
     if text.parse().is_ok_and(|amount: Quantity| amount == Quantity::ZERO) {
         Ok(Quantity::ZERO)
     } else {

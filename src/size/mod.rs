@@ -8,6 +8,7 @@ mod demand;
 mod flags;
 mod input;
 pub mod plan_file;
+mod promise;
 mod setup;
 mod times;
 
@@ -46,7 +47,13 @@ pub enum SizeError {
     Connect(#[from] ConnectError),
     #[error("{0}. Without a cluster, give a node's room with --node-cpu and --node-memory.")]
     Api(#[from] ApiError),
-    #[error("the cluster has several warm pools. Size one at a time, with --pool and one of: {0}")]
+    #[error("the pool cannot be told from the Space. {}. Give --pool one of: {pools}", why.trim_end_matches('.'))]
+    NoPoolForSpace { why: String, pools: String },
+    #[error("{pool} was not sized: {source}")]
+    OfPool { pool: String, source: Box<Self> },
+    #[error("--last-day is before the first of --days from --at")]
+    NoSession,
+    #[error("these flags are for one warm pool, and the cluster has several. Give --template, or --pool one of: {0}")]
     SeveralPools(String),
     #[error("the config has several plans. Say which one to replace, with --pool")]
     SeveralPlans,

@@ -2,18 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use canary_core::pool::plan::{Plan, PoolName};
-use canary_core::sizing::answer::CandidatePool;
-use canary_core::sizing::{Dimensions, SizingAnswer};
-use canary_core::text;
+use canary_core::pool::plan::{Plan, PlanFile, PoolName, Window};
+use canary_core::sizing::{Advisor, SizingAnswer};
 use jiff::tz::TimeZone;
 
 use super::SizeError;
 use super::flags::MOST_PLACEHOLDERS;
 use crate::config;
 use crate::store::whole_file;
-
-const HEADING: &str = "# Written by `spaces-canary size`";
 
 /// Where `--write-plan` sends the plan.
 #[derive(Clone, Debug)]
@@ -44,7 +40,7 @@ impl Destination {
 }
 
 /// The plan that the file holds. Anything else in it is not ours to replace.
-pub fn existing(path: &Path) -> Result<Option<Plan>, SizeError> {
+pub fn existing(path: &Path) -> Result<Option<PlanFile>, SizeError> {
     if !path.metadata().is_ok_and(|file| file.len() > 0) {
         return Ok(None);
     }
@@ -55,19 +51,19 @@ pub fn existing(path: &Path) -> Result<Option<Plan>, SizeError> {
 /// Another pool's plan must not be replaced, nor a workshop moved by a change of time zone. `zone` is the new plan's.
 pub fn check_is_ours(
     to: &Destination,
-    earlier: &Plan,
+    earlier: &PlanFile,
     pool: Option<&PoolName>,
     zone: &TimeZone,
 ) -> Result<(), SizeError> {
-    let has_dates = earlier.windows.iter().any(|window| window.is_dated());
+    let (has_own_windows, earlier) = (!earlier.advised_and_own().1.is_empty(), &earlier.plan);
     let problem = match earlier.pool.as_ref().zip(pool) {
         Some((theirs, ours)) if theirs != ours => {
             format!("it is the plan of {theirs}. Give each pool a file of its own")
         }
-        _ if has_dates && earlier.time_zone != *zone => {
+        _ if has_own_windows && earlier.time_zone != *zone => {
             let [theirs, ours] = [&earlier.time_zone, zone].map(|zone| zone.iana_name().unwrap_or_default());
             format!(
-                "its dated windows are in {theirs}, and a plan in {ours} would move them. Use {theirs} for --time-zone \
+                "the windows that it keeps are in {theirs}, and a plan in {ours} would move them. Use {theirs} for --time-zone \
                  and in any plan that you --try, or write to another file"
             )
         }
@@ -76,17 +72,51 @@ pub fn check_is_ours(
     Err(SizeError::BadPlan { name: to.name(), problem })
 }
 
-/// The workshops and holidays of the `earlier` plan stay.
-pub fn plan_for(answer: &SizingAnswer, chosen: &CandidatePool, pool: Option<PoolName>, earlier: Option<Plan>) -> Plan {
-    let fixed = || Plan::fixed(answer.time_zone.clone(), chosen.pool.peak());
-    let mut plan = chosen.pool.plan().cloned().unwrap_or_else(fixed);
-    if let Some(earlier) = earlier {
-        plan.keep_dates_of(&earlier);
-        plan.pool = plan.pool.or(earlier.pool);
+/// The plan that is to be saved.
+#[derive(Debug)]
+pub struct NewPlan {
+    pub file: PlanFile,
+    /// The one whose place it takes.
+    pub earlier: Option<PlanFile>,
+}
+
+impl NewPlan {
+    /// The windows that a person wrote in the `earlier` plan stay. `source` is the file that the answer's own windows
+    /// are from, unless a search found them.
+    pub fn of(
+        (advisor, answer): (&Advisor, &SizingAnswer),
+        pool: Option<PoolName>,
+        source: Option<&PlanFile>,
+        earlier: Option<&PlanFile>,
+    ) -> Option<Self> {
+        let chosen = answer.chosen()?;
+        let fixed = || Plan::fixed(answer.time_zone.clone(), chosen.pool.peak());
+        let mut plan = chosen.pool.plan().cloned().unwrap_or_else(fixed);
+        let is_searched = answer.fitted.is_some();
+        let mut advised = source.map_or(Vec::new(), |file| file.advised_and_own().0);
+        advised.extend(plan.windows.iter().filter(|_| is_searched));
+        let weekly = |plan: &Plan| Vec::from_iter(plan.windows.iter().copied().filter(Window::is_every_week));
+        let judged = weekly(&plan);
+        if let Some(earlier) = earlier {
+            plan.keep(&earlier.advised_and_own().1, &earlier.plan, &advised);
+            plan.pool = plan.pool.or(earlier.plan.pool.clone());
+        }
+        advised.retain(|window| plan.windows.contains(window));
+        plan.pool = pool.or(plan.pool);
+        let promise = if weekly(&plan) == judged { answer.promise() } else { advisor.promise_for(&plan, answer) };
+        plan.promise = promise.or(plan.promise);
+        let text = PlanFile::text_of(&plan, &advised, chosen.placeholder.map(|it| it.to_string()), earlier.or(source));
+        Some(Self { file: PlanFile { plan, text }, earlier: earlier.cloned() })
     }
-    plan.pool = pool.or(plan.pool);
-    plan.promise = answer.promise().or(plan.promise);
-    plan
+
+    /// Never one that `pool` would refuse.
+    pub fn text(&self, to: &Destination) -> Result<&str, SizeError> {
+        Plan::parse(&self.file.text).map_err(|mistake| SizeError::BadPlan {
+            name: to.name(),
+            problem: format!("the new plan would be refused: {}", mistake.problem),
+        })?;
+        Ok(&self.file.text)
+    }
 }
 
 /// What the `earlier` plan said and this one does not, in words.
@@ -97,33 +127,6 @@ pub fn replaced(earlier: &Plan, plan: &Plan) -> Vec<String> {
     let zone = earlier.time_zone.iana_name().filter(|_| earlier.time_zone != plan.time_zone);
     let settings = zone.map(|zone| format!("the time zone {zone}")).into_iter().chain(base);
     settings.chain(windows.map(|window| format!("{} on {window}", window.placeholders))).collect()
-}
-
-/// The text of the file at `path`, without the heading that we gave it.
-fn earlier_text(path: &Path) -> String {
-    let text = config::decode(&std::fs::read(path).unwrap_or_default());
-    text.split_inclusive('\n').filter(|line| !line.starts_with(HEADING)).collect()
-}
-
-/// The comments of the file at `path` that `text` does not have.
-pub fn lost_comments(path: &Path, text: &str) -> Vec<String> {
-    let earlier = earlier_text(path);
-    // No value of a plan holds a `#`.
-    let comments = earlier.lines().filter_map(|line| Some(line.split_once('#')?.1.trim()));
-    let lost = comments.filter(|comment| !text.contains(comment));
-    lost.map(|comment| format!("the comment `{}`", text::quote(comment))).collect()
-}
-
-/// Never one that `pool` would refuse.
-pub fn text(to: &Destination, plan: &Plan, placeholder: Option<Dimensions>) -> Result<String, SizeError> {
-    let size = placeholder.map_or(String::new(), |size| format!(", for placeholders of {size}"));
-    let earlier = to.file().map(|path| earlier_text(path)).unwrap_or_default();
-    let text = format!("{HEADING}{size}.\n{}", plan.to_toml_in_place_of(&earlier));
-    Plan::parse(&text).map_err(|mistake| SizeError::BadPlan {
-        name: to.name(),
-        problem: format!("the new plan would be refused: {}", mistake.problem),
-    })?;
-    Ok(text)
 }
 
 /// All of it or nothing, since a running canary may be reading the file.

@@ -4,7 +4,6 @@ use std::fmt;
 use std::time::Duration;
 
 use canary_core::objects::{Extended, Quantity};
-use canary_core::pool::plan::Plan;
 use canary_core::sizing::measured::{MeasuredTimes, StartStep};
 use canary_core::sizing::model::{Count, Times};
 use canary_core::sizing::time::{self, Ms, Stretch};
@@ -13,9 +12,9 @@ use canary_core::text;
 use serde::Serialize;
 
 use super::cluster::ObservedPool;
-use super::flags::{CountOrPlan, MOST_PLACEHOLDERS, ModelFlags};
+use super::flags::ModelFlags;
 use super::{SizeError, times};
-use crate::config::{self, Config};
+use crate::config::Config;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase", tag = "source")]
@@ -197,21 +196,9 @@ impl<'a> Setup<'a> {
         given.or_else(|| self.facts.count.clone()).map(|count| Pool { placeholder, count })
     }
 
-    /// The config's plan for this pool.
-    pub fn configured_plan(&self) -> Option<&'a Plan> {
-        self.facts.count.as_ref().map_or_else(|| self.flags.configured_plan(self.config), Count::plan)
-    }
-
     fn show(&mut self, name: &'static str, value: String, source: PartSource) {
         self.parts.push(Part { name, value, source });
     }
-}
-
-pub fn count_of(given: &CountOrPlan) -> Result<Count, SizeError> {
-    Ok(match given {
-        CountOrPlan::Count(count) => Count::Fixed(*count),
-        CountOrPlan::Plan(path) => Count::Planned(Box::new(config::read_plan(path, MOST_PLACEHOLDERS)?)),
-    })
 }
 
 /// With the CPUs, memory, GPUs and other resources that are given.

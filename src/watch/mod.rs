@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use canary_core::objects::{Meta, WORKSPACE_NAME, labels};
+use canary_core::objects::{Deployment, Meta, WORKSPACE_NAME, labels};
 use canary_core::record::demand::Sessions;
 use canary_core::record::{Handover, ResultLabel, StartResult, Trigger};
 use canary_core::startup::{
@@ -41,6 +41,9 @@ const MARK_MARGIN: Duration = Duration::from_secs(10);
 
 const PICK_UP_RETRY: Duration = Duration::from_secs(10);
 
+/// A start that finds our list of the warm pools older than this has it read again.
+const POOLS_HOLD: Duration = Duration::from_secs(600);
+
 #[derive(Debug, thiserror::Error)]
 pub enum WatchError {
     #[error(transparent)]
@@ -54,6 +57,7 @@ pub struct UserWatch<'a> {
     scope: &'a Scope,
     trigger: Trigger,
     follower: Follower,
+    pools: Vec<Deployment>,
     /// Of the starts that are followed, by their keys.
     labels: BTreeMap<usize, ResultLabel>,
     next_key: usize,
@@ -74,7 +78,8 @@ impl<'a> UserWatch<'a> {
     /// The journal must be open already.
     pub async fn open(api: &Api, config: &'a Config, scope: &'a Scope, trigger: Trigger) -> Result<Self, WatchError> {
         let (notes, remains, bookmark) = Notes::open(&config.state.journal, api.server_now()).await?;
-        let mut all = sources::surroundings(&read::every_warm_pool(api, &config.warm_pool).await?, None);
+        let pools = read::every_warm_pool(api, &config.warm_pool).await?;
+        let mut all = sources::surroundings(&pools, None);
         let namespaces = match scope {
             Scope::AllNamespaces => &[String::new()][..],
             Scope::Namespaces(namespaces) => namespaces,
@@ -107,6 +112,7 @@ impl<'a> UserWatch<'a> {
             trigger,
             seen_until: since.unwrap_or(observer.now()),
             follower: Follower::new(observer),
+            pools: pools.deployments.unwrap_or_default(),
             labels: BTreeMap::new(),
             next_key: 0,
             detector: StartDetector::default(),
@@ -140,7 +146,7 @@ impl<'a> UserWatch<'a> {
         let (notes, unsaved, events) = (self.notes.clone(), self.unsaved.clone(), self.events.clone());
         let ((ended, to_save), (news, to_note)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let watching = async {
-            let saving = save::save_each(to_save, &unsaved, sink, report, &failed);
+            let saving = save::save_each(to_save, &unsaved, &self.config.pool.plans, sink, report, &failed);
             let ((), failures) = futures::join!(self.follow(stop, ended, &news, &failed), saving);
             let lacking = sink.catch_up().await.inspect_err(|error| tracing::error!("{error}"));
             self.note(&news, true);
@@ -165,7 +171,7 @@ impl<'a> UserWatch<'a> {
         failed: impl Fn(),
     ) {
         let (mut next_log, mut next_mark, mut next_pick_up) = (Instant::now(), Instant::now(), Instant::now());
-        let mut marked_key = 0;
+        let (mut marked_key, mut pools_read) = (0, Instant::now());
         while let Some(update) = stop.run_until_cancelled(self.follower.next()).await {
             if let Some(seen) = &update.seen {
                 if matches!(seen.change, Change::Note(Note::WatchDown { denied: true, .. })) {
@@ -194,6 +200,15 @@ impl<'a> UserWatch<'a> {
                 next_pick_up = if unread.is_empty() { now } else { Instant::now() + PICK_UP_RETRY };
                 self.to_pick_up = unread;
             }
+            if !self.labels.is_empty() && pools_read.elapsed() >= POOLS_HOLD {
+                pools_read = now;
+                let reading = read::every_warm_pool(self.follower.observer.api(), &self.config.warm_pool);
+                if let Some(Ok(Ok(pools))) =
+                    stop.run_until_cancelled(reading).await.map(|read| read.map(|it| it.deployments))
+                {
+                    self.pools = pools;
+                }
+            }
             if let Some(inherited) = self.inherited.take_if(|_| self.to_pick_up.is_empty()) {
                 self.settle(inherited, &ended);
             }
@@ -216,8 +231,9 @@ impl<'a> UserWatch<'a> {
             }
         }
         for (key, followed) in update.ended {
-            self.sessions.describe(&followed.tracker.start, followed.tracker.analysis.path);
-            let Some(label) = self.labels.remove(&key) else { continue };
+            let pool = followed.tracker.start.pool(&self.pools, &self.follower.observer.snapshot);
+            self.sessions.describe(&followed.tracker.start, followed.tracker.analysis.path, pool);
+            let Some(label) = self.labels.remove(&key).map(|label| ResultLabel { pool, ..label }) else { continue };
             let result = followed.result(&label);
             let trace = (result.timing == Timing::Watch).then(|| (Arc::new(followed), label));
             self.save(Ended { result, trace }, ended);
@@ -288,11 +304,15 @@ impl<'a> UserWatch<'a> {
         if self.labels.values().any(|label| label.id == id) {
             return;
         }
-        let mut followed = Followed::new(start.promised(self.config.users.good_within));
+        let start = start.promised(&self.config.users.promises);
+        // For a start that is cut short. Its end tells better.
+        let pool = start.pool(&self.pools, &self.follower.observer.snapshot);
+        let mut followed = Followed::new(start);
         if let Some(seen) = request {
             followed.recorder.record(seen);
         }
-        self.labels.insert(self.next_key, ResultLabel::new(id, self.config.cluster.as_deref(), None, self.trigger));
+        let label = ResultLabel::new(id, self.config.cluster.as_deref(), None, self.trigger);
+        self.labels.insert(self.next_key, ResultLabel { pool, ..label });
         self.follower.add(self.next_key, followed);
         self.next_key += 1;
     }

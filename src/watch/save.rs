@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use canary_core::pool::plan::Plan;
 use canary_core::record::{ResultLabel, StartResult};
 use tokio::sync::mpsc;
 
@@ -20,6 +21,7 @@ pub struct Ended {
 pub async fn save_each(
     mut ended: mpsc::UnboundedReceiver<Ended>,
     unsaved: &Unsaved,
+    plans: &[Plan],
     sink: &Sink,
     report: impl Fn(&StartResult),
     failed: impl Fn(),
@@ -31,7 +33,9 @@ pub async fn save_each(
             // CloudWatch cannot take a sample back, so it hears of an unfinished start from the watcher that picks it up.
             if !result.is_unfinished() {
                 let target_ms = result.target_ms.unwrap_or_default() as f64;
-                sink.announce(&result, |cluster| OutboxEntry::of_user(cluster, &result, target_ms)).await;
+                let entry =
+                    |cluster: &str| OutboxEntry::of_user(cluster, &result, target_ms).against_plan(&result, plans);
+                sink.announce(&result, entry).await;
             }
             errors.extend(sink.keep(&result, trace).await);
             unsaved.borrow_mut().remove(&result.id);

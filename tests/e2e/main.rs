@@ -27,6 +27,7 @@ mod own_queue;
 mod paths;
 mod plan_hours;
 mod pool;
+mod promises;
 mod publishing;
 mod report;
 mod requests;

@@ -25,8 +25,13 @@ fn a_preempt_probe_says_how_long_the_pool_took_to_be_whole() {
 
 /// `second-pool/second`, on nodes of its own.
 pub fn add_second_pool(lab: &Lab) {
+    add_pool_of(lab, "ml.m5.12xlarge");
+}
+
+pub fn add_pool_of(lab: &Lab, instance_type: &str) {
     lab.apply_yaml("{apiVersion: v1, kind: Namespace, metadata: {name: second-pool}}");
-    let node_pool = lab.get("NodePool", "", NODE_POOL).unwrap();
+    let mut node_pool = lab.get("NodePool", "", NODE_POOL).unwrap();
+    node_pool["spec"]["template"]["spec"]["requirements"][1]["values"] = json!([instance_type]);
     lab.apply(copy_of(node_pool, json!({"name": "second"}), r#""workload":"spaces""#, r#""workload":"second""#));
     let placeholders = lab.get("Deployment", WARM_NAMESPACE, PLACEHOLDERS).unwrap();
     let metadata = json!({"name": "second", "namespace": "second-pool", "labels": placeholders["metadata"]["labels"]});

@@ -34,6 +34,7 @@ parsed! {
     Wait(Duration) = values::wait;
     Cpu(Quantity) = values::quantity;
     Memory(Quantity) = values::memory;
+    Gpus(super::GpuRequest) = str::parse::<super::GpuRequest>;
     FileSize(u64) = values::size;
     Image(String) = values::image;
     ProbeZone(super::Zone) = values::zone;
@@ -41,6 +42,19 @@ parsed! {
     NamedTimeZone(TimeZone) = values::time_zone;
     ProbePath(crate::startup::Steering) = values::path;
     Cron(String) = |text: &str| Schedule::parse(text, TimeZone::UTC).map(|_| text.to_owned());
+}
+
+/// One name, or a list.
+#[derive(Clone, Debug)]
+pub struct Claims(pub Vec<String>);
+
+impl<'de> Deserialize<'de> for Claims {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = toml::Value::deserialize(deserializer)?;
+        let names = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+        let names = names.iter().map(|name| values::name(&typed::as_text(name)));
+        names.collect::<Result<_, _>>().map(Self).map_err(de::Error::custom)
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -75,6 +89,10 @@ pub struct SpaceTable {
     pub image: Option<Image>,
     pub cpu: Option<Cpu>,
     pub memory: Option<Memory>,
+    pub gpu: Option<Gpus>,
+    pub node_selector: Labels,
+    #[serde(alias = "volume")]
+    pub volumes: Option<Claims>,
     pub storage_class: Option<Name>,
     pub labels: Labels,
 }
@@ -102,6 +120,10 @@ pub struct ProbeTable {
     pub image: Option<Image>,
     pub cpu: Option<Cpu>,
     pub memory: Option<Memory>,
+    pub gpu: Option<Gpus>,
+    pub node_selector: Labels,
+    #[serde(alias = "volume")]
+    pub volumes: Option<Claims>,
     pub storage_class: Option<Name>,
     pub labels: Labels,
 }
@@ -166,6 +188,18 @@ pub struct WatchTable {
     pub objective: Option<Share>,
     pub max_teams: Option<u16>,
     pub events: bool,
+    pub promise: Vec<PromiseRule>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PromiseRule {
+    pub name: Dimension,
+    pub template: Option<Name>,
+    pub namespace: Option<Name>,
+    pub gpu: Option<bool>,
+    pub good_within: Option<Length>,
+    pub objective: Option<Share>,
 }
 
 impl ConfigFile {

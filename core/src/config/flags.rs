@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use clap::builder::BoolishValueParser;
 
-use super::{Zone, values};
+use super::{GpuRequest, Zone, values};
 use crate::objects::Quantity;
 use crate::startup::Steering;
 
@@ -57,6 +57,15 @@ pub struct SpaceFlags {
     /// The memory request, such as 8Gi [default: the template's]
     #[arg(long, env = "SPACES_CANARY_MEMORY", value_name = "QUANTITY", value_parser = values::memory)]
     pub memory: Option<Quantity>,
+    /// The number of GPUs, or a device such as nvidia.com/mig-1g.5gb=1 [default: the template's]
+    #[arg(long, env = "SPACES_CANARY_GPU", value_name = "N|DEVICE=N")]
+    pub gpu: Option<GpuRequest>,
+    /// A label that the node must have, added to the template's; may be repeated
+    #[arg(long, env = "SPACES_CANARY_NODE_SELECTOR", value_name = "KEY=VALUE", value_delimiter = ',', value_parser = values::node_label)]
+    pub node_selector: Vec<(String, String)>,
+    /// The claim of a shared file system to mount as well, which is never deleted; may be repeated
+    #[arg(long, env = "SPACES_CANARY_VOLUME", value_name = "CLAIM", value_delimiter = ',', value_parser = values::name)]
+    pub volume: Vec<String>,
     /// The volume's StorageClass [default: the template's]
     #[arg(long, env = "SPACES_CANARY_STORAGE_CLASS", value_name = "NAME", value_parser = values::name)]
     pub storage_class: Option<String>,

@@ -6,7 +6,9 @@
 mod fallbacks;
 mod file;
 mod flags;
+mod gpu;
 mod probes;
+mod promises;
 mod resolve;
 #[cfg(test)]
 mod tests;
@@ -19,15 +21,16 @@ use std::time::Duration;
 
 pub use file::ConfigFile;
 pub use flags::{Connection, Flags, JournalFlags, ProbeFlags, PublishFlags, SpaceFlags};
+pub use gpu::GpuRequest;
 use jiff::tz::TimeZone;
 pub use resolve::Sources;
 
 use crate::objects::{Labels, Quantity};
-use crate::pool::plan::Plan;
+use crate::pool::plan::{Plan, PlanFile};
 use crate::pool::resize::Applier;
 use crate::pool::warm::PlaceholderRule;
 pub use crate::schedule::Schedule;
-use crate::startup::{Limits, Steering};
+use crate::startup::{Limits, Promises, Steering};
 use crate::typed::SyntaxError;
 
 /// The chart's name for it, and so the default.
@@ -120,6 +123,10 @@ pub struct Space {
     pub image: Option<String>,
     pub cpu: Option<Quantity>,
     pub memory: Option<Quantity>,
+    pub gpu: Option<GpuRequest>,
+    pub node_selector: Labels,
+    /// The claims of shared file systems.
+    pub volumes: Vec<String>,
     pub storage_class: Option<String>,
     pub labels: Labels,
 }
@@ -143,6 +150,8 @@ pub struct WarmPool {
 pub struct PoolSettings {
     /// One for each pool that is kept to a plan.
     pub plans: Vec<Plan>,
+    /// The same, with their text.
+    pub files: Vec<PlanFile>,
     /// Those that cannot be used. They stop only the work that needs them.
     pub bad_plans: Vec<BadPlan>,
     /// No plan may ask for more.
@@ -168,9 +177,7 @@ impl PoolSettings {
 /// What real users are promised, whether or not `serve` watches them.
 #[derive(Clone, Debug)]
 pub struct UserSettings {
-    /// Whatever path a start takes.
-    pub good_within: Duration,
-    pub objective: Option<f64>,
+    pub promises: Promises,
     /// How many namespaces get metrics of their own.
     pub max_teams: usize,
     /// A Space that is late or fails gets an Event that says why.

@@ -145,7 +145,18 @@ fn space(flags: &Flags, file: &ConfigFile, probe: &ProbeTable, env: Env) -> Resu
     let (flags, shared) = (&flags.space, &file.space);
     let from_file = shared.labels.iter().chain(&probe.labels).map(|(key, value)| values::checked_label(key, value));
     let labels = from_file.chain(flags.label.iter().cloned().map(Ok));
+    let selector =
+        shared.node_selector.iter().chain(&probe.node_selector).map(|(key, value)| values::any_label(key, value));
+    let selector = selector.chain(flags.node_selector.iter().cloned().map(Ok));
+    let gpu = first!(flags.gpu, probe.gpu, shared.gpu);
+    if gpu.as_ref().is_some_and(|gpu| !gpu.is_whole()) {
+        return Err(invalid("a pod cannot ask for a part of a GPU: give a whole number, or name a MIG slice"));
+    }
+    let volumes = Some(flags.volume.clone()).filter(|claims| !claims.is_empty());
     Ok(Space {
+        gpu,
+        node_selector: selector.collect::<Result<_, _>>().map_err(invalid)?,
+        volumes: first!(volumes, probe.volumes, shared.volumes).unwrap_or_default(),
         labels: labels.collect::<Result<_, _>>().map_err(invalid)?,
         namespace: first!(flags.namespace, probe.namespace, file.namespace; guide(env, "TG_NAMESPACE_FOR_TEST", values::name)?),
         template: first!(flags.template, probe.template, shared.template; guide(env, "TEMPLATE_FOR_TEST", values::name)?),

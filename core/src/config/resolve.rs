@@ -8,14 +8,14 @@ use super::fallbacks::{Env, first, guide, invalid};
 use super::file::{ConfigFile, PoolTable, WatchTable};
 use super::{
     BadPlan, CloudWatch, Config, ConfigError, Flags, PoolSettings, Probe, ReportSettings, Safety, Scope, StateSettings,
-    UserSettings, WarmPool, probes, values,
+    UserSettings, WarmPool, probes, promises, values,
 };
-use crate::pool::plan::Plan;
+use crate::pool::plan::{Plan, PlanFile};
 use crate::pool::resize::Applier;
 use crate::pool::warm::PlaceholderRule;
-use crate::startup::{Limits, Steering};
+use crate::startup::{Limits, Steering, UserPromise};
 
-type ReadPlan<'a> = &'a dyn Fn(&Path, usize) -> Result<Plan, ConfigError>;
+type ReadPlan<'a> = &'a dyn Fn(&Path, usize) -> Result<PlanFile, ConfigError>;
 
 /// What lies outside the flags and the file.
 pub struct Sources<'a> {
@@ -45,7 +45,7 @@ impl Config {
             return Err(invalid(format!("the price of {instance_type} must be a number of zero or more")));
         }
         let probes = probes::select(&flags, &file, env)?;
-        let users = users(&file, &probes);
+        let users = users(&file, &probes)?;
         let folder = flags.connection.config.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
         let state_namespace = first!(flags.connection.state_namespace, file.state_namespace);
         let pool =
@@ -107,26 +107,35 @@ fn pool(table: &PoolTable, folder: &Path, applier: Applier, read_plan: ReadPlan)
     let read = Vec::from_iter(table.plans.iter().map(|file| read_plan(&folder.join(file), max_placeholders)));
     let lacks_own_pool = |plan: &Plan| match &plan.pool {
         None => read.len() > 1,
-        pool => read.iter().flatten().filter(|other| other.pool == *pool).count() > 1,
+        pool => read.iter().flatten().filter(|other| other.plan.pool == *pool).count() > 1,
     };
-    let (mut plans, mut bad_plans) = (Vec::new(), Vec::new());
+    let (mut files, mut bad_plans) = (Vec::<PlanFile>::new(), Vec::new());
     for (file, plan) in table.plans.iter().map(|file| file.display().to_string()).zip(&read) {
         match plan {
-            Ok(plan) if lacks_own_pool(plan) => {
+            Ok(read) if lacks_own_pool(&read.plan) => {
                 let fix = "each of several plans needs a pool of its own: give it `pool = \"namespace/deployment\"`";
                 bad_plans.push(BadPlan { problem: format!("{file}: {fix}"), file });
             }
-            Ok(plan) => plans.push(plan.clone()),
+            Ok(read) => files.push(read.clone()),
             Err(error) => bad_plans.push(BadPlan { file, problem: error.to_string() }),
         }
     }
-    PoolSettings { plans, bad_plans, max_placeholders, applier }
+    PoolSettings {
+        plans: files.iter().map(|file| file.plan.clone()).collect(),
+        files,
+        bad_plans,
+        max_placeholders,
+        applier,
+    }
 }
 
 /// A table that only says what users are promised turns no watching on.
 fn scope(watch: &WatchTable) -> Result<Option<Scope>, ConfigError> {
-    let has_terms =
-        watch.good_within.is_some() || watch.objective.is_some() || watch.max_teams.is_some() || watch.events;
+    let has_terms = watch.good_within.is_some()
+        || watch.objective.is_some()
+        || watch.max_teams.is_some()
+        || watch.events
+        || !watch.promise.is_empty();
     match (watch.all_namespaces, watch.namespaces.as_slice()) {
         (true, _) => Ok(Some(Scope::AllNamespaces)),
         (false, []) if has_terms => Ok(None),
@@ -135,16 +144,20 @@ fn scope(watch: &WatchTable) -> Result<Option<Scope>, ConfigError> {
     }
 }
 
-fn users(file: &ConfigFile, selected: &[Probe]) -> UserSettings {
+fn users(file: &ConfigFile, selected: &[Probe]) -> Result<UserSettings, ConfigError> {
     let unset = WatchTable::default();
     let watch = file.watch.as_ref().unwrap_or(&unset);
     let primary = selected.iter().find(|probe| probe.is_primary).map(|probe| probe.limits.good_within);
-    UserSettings {
+    let usual = UserPromise {
         good_within: first!(None, watch.good_within; primary).unwrap_or_else(|| probes::primary_good_within(file)),
         objective: first!(None, watch.objective),
+        ..UserPromise::default()
+    };
+    Ok(UserSettings {
+        promises: promises::resolve(usual, &watch.promise)?,
         max_teams: watch.max_teams.map_or(20, usize::from),
         events: watch.events,
-    }
+    })
 }
 
 fn state_folder(env: Env) -> PathBuf {

@@ -105,7 +105,7 @@ fn a_resume_never_takes_the_name_or_the_place_of_a_probe_that_creates() {
 fn users_are_promised_what_the_primary_probe_is_held_to_unless_the_file_says() {
     let promise = |toml: &str| {
         let config = load(picking(ProbeFlags { path: vec![Steering::Cold], ..Default::default() }), toml, &[]).unwrap();
-        (config.users.good_within.as_secs(), config.watch)
+        (config.users.promises.usual.good_within.as_secs(), config.watch)
     };
     let probe = "[[probe]]\npath = 'coexist'\ngood_within = '45s'\n";
     assert_eq!(promise(""), (30, None));

@@ -55,33 +55,48 @@ pub fn path(text: &str) -> Result<Steering, String> {
 }
 
 /// `key=value`.
-pub fn label(text: &str) -> Result<(String, String), String> {
+pub fn node_label(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or_else(|| format!("`{text}` is not a label: write KEY=VALUE"))?;
-    checked_label(key.trim(), value.trim())
+    any_label(key.trim(), value.trim())
 }
 
-/// A label that Kubernetes takes, and that breaks neither the Space nor the cleanup.
-pub fn checked_label(key: &str, value: &str) -> Result<(String, String), String> {
+/// The same, for the Workspace.
+pub fn label(text: &str) -> Result<(String, String), String> {
+    node_label(text).and_then(|(key, value)| checked_label(&key, &value))
+}
+
+fn is_word(word: &str) -> bool {
     let is_edge = |c: char| c.is_ascii_alphanumeric();
-    let is_word = |word: &str| {
-        word.len() <= 63
-            && word.starts_with(is_edge)
-            && word.ends_with(is_edge)
-            && word.chars().all(|c| is_edge(c) || "-_.".contains(c))
-    };
-    let (prefix, word) = key.split_once('/').map_or((None, key), |(prefix, word)| (Some(prefix), word));
-    if !(prefix.is_none_or(|prefix| name(prefix).is_ok()) && is_word(word) && (value.is_empty() || is_word(value))) {
+    word.len() <= 63
+        && word.starts_with(is_edge)
+        && word.ends_with(is_edge)
+        && word.chars().all(|c| is_edge(c) || "-_.".contains(c))
+}
+
+pub fn is_label_key(key: &str) -> bool {
+    key.split_once('/').map_or(is_word(key), |(prefix, word)| name(prefix).is_ok() && is_word(word))
+}
+
+/// A label that Kubernetes takes.
+pub fn any_label(key: &str, value: &str) -> Result<(String, String), String> {
+    if !(is_label_key(key) && (value.is_empty() || is_word(value))) {
         return Err(format!(
             "`{key}={value}` is not a Kubernetes label: use up to 63 letters, digits, `-`, `_` and `.` on each side"
         ));
     }
+    Ok((key.into(), value.into()))
+}
+
+/// One that breaks neither the Space nor the cleanup.
+pub fn checked_label(key: &str, value: &str) -> Result<(String, String), String> {
+    let prefix = key.split_once('/').map(|(prefix, _)| prefix);
     // The operator copies labels onto the pod, where `app` would break its Deployment's selector.
     if matches!(key, "app" | "app.kubernetes.io/managed-by")
         || matches!(prefix, Some("spaces-canary" | "workspace.jupyter.org"))
     {
         return Err(format!("the label `{key}` belongs to the Spaces operator or to the canary: leave it out"));
     }
-    Ok((key.into(), value.into()))
+    any_label(key, value)
 }
 
 /// A cluster's or a probe's name, which becomes a CloudWatch dimension.

@@ -13,6 +13,17 @@ use crate::text;
 const LARGEST: i128 = 1 << 56;
 const ACCELERATORS: [&str; 5] = ["nvidia.com/", "amd.com/", "aws.amazon.com/neuron", "habana.ai/", "gpu.intel.com/"];
 
+/// A GPU, a slice of one, a Neuron device or their like.
+pub fn is_accelerator(resource: &str) -> bool {
+    resource.ends_with("/gpu") || ACCELERATORS.iter().any(|maker| resource.starts_with(maker))
+}
+
+impl Resources {
+    pub fn has_accelerator(&self) -> bool {
+        self.0.iter().any(|(name, amount)| amount.millis > 0 && is_accelerator(name))
+    }
+}
+
 /// A resource's name, and its amount in thousandths.
 type Amount = (Intern<String>, i64);
 
@@ -42,8 +53,8 @@ impl Extended {
     fn new(amounts: impl Iterator<Item = Amount>) -> Self {
         let mut each: Vec<Amount> = amounts.filter(|(_, amount)| *amount != 0).collect();
         each.sort_unstable();
-        let is_accelerator = |(name, _): &&Amount| ACCELERATORS.iter().any(|maker| name.starts_with(maker));
-        let accelerators = each.iter().filter(is_accelerator).fold(0_i64, |sum, it| sum.saturating_add(it.1));
+        let accelerators =
+            each.iter().filter(|(name, _)| is_accelerator(name)).fold(0_i64, |sum, it| sum.saturating_add(it.1));
         Self((!each.is_empty()).then(|| Intern::new(ExtendedAmounts { each, accelerators })))
     }
 

@@ -25,7 +25,7 @@ pub use autoscaling::*;
 pub use cron_job::*;
 pub use deployment::*;
 pub use event::*;
-pub use extended::Extended;
+pub use extended::{Extended, is_accelerator};
 pub use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 pub use karpenter::*;
 pub use kueue::*;

@@ -4,7 +4,10 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Affinity, Toleration, TopologySpreadConstraint};
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Conditions, HOSTNAME, Labels, MAIN_CONTAINER, Meta, Requirements, Resources, WORKSPACE_NAME};
+use super::{
+    Condition, Conditions, HOSTNAME, Labels, MAIN_CONTAINER, Meta, Requirements, Resources, WORKSPACE_NAME,
+    WorkspaceSpec,
+};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -223,6 +226,13 @@ pub fn is_eviction(message: &str) -> bool {
 impl PodSpec {
     pub fn volume_claims(&self) -> impl Iterator<Item = &str> {
         self.volumes.iter().filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.as_str()))
+    }
+
+    /// Without the node that Kueue chose for this pod of `space`. What Kueue adds for the flavor stays.
+    pub fn unpinned(&self, space: &WorkspaceSpec) -> Self {
+        let mut pod = self.clone();
+        pod.node_selector.retain(|key, _| key != HOSTNAME || space.node_selector.contains_key(key));
+        pod
     }
 
     pub fn service_account(&self) -> &str {

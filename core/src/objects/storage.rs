@@ -26,6 +26,15 @@ pub struct VolumeClaimSpec {
     pub volume_name: Option<String>,
     #[serde(skip_serializing)]
     pub storage_class_name: Option<String>,
+    #[serde(skip_serializing)]
+    pub access_modes: Vec<String>,
+}
+
+impl PersistentVolumeClaim {
+    /// Whether one more pod can mount it, on any node, and take it from nobody.
+    pub fn is_shared(&self) -> bool {
+        self.spec.access_modes.iter().any(|mode| mode == "ReadWriteMany" || mode == "ReadOnlyMany")
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

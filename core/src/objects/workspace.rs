@@ -39,6 +39,10 @@ pub struct WorkspaceSpec {
     pub affinity: Option<Box<Affinity>>,
     pub tolerations: Vec<Toleration>,
     pub storage: Option<Storage>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<SharedVolume>,
+    #[serde(skip_serializing)]
+    pub idle_shutdown: Option<IdleShutdown>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub readiness_probe: Option<ReadinessProbe>,
     #[serde(skip_serializing)]
@@ -47,6 +51,27 @@ pub struct WorkspaceSpec {
     pub access_strategy: Option<ObjectRef>,
     #[serde(skip_serializing)]
     pub pod_security_context: Option<SecurityContext>,
+}
+
+/// A claim that is there already. The operator has no way to mount one read-only.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SharedVolume {
+    pub name: String,
+    pub persistent_volume_claim_name: String,
+    pub mount_path: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct IdleShutdown {
+    enabled: bool,
+}
+
+impl WorkspaceSpec {
+    pub fn has_idle_shutdown(&self) -> bool {
+        self.idle_shutdown.as_ref().is_some_and(|shutdown| shutdown.enabled)
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -112,6 +137,8 @@ pub struct TemplateSpec {
     pub default_init_containers: Vec<Container>,
     pub default_access_strategy: Option<ObjectRef>,
     pub default_pod_security_context: Option<SecurityContext>,
+    pub default_volumes: Vec<SharedVolume>,
+    pub default_idle_shutdown: Option<IdleShutdown>,
     pub base_labels: Vec<BaseLabel>,
     pub primary_storage: Option<PrimaryStorage>,
 }
@@ -155,6 +182,8 @@ impl WorkspaceTemplate {
             storage: spec
                 .primary_storage
                 .map(|storage| Storage { storage_class_name: storage.default_storage_class_name }),
+            volumes: spec.default_volumes,
+            idle_shutdown: spec.default_idle_shutdown,
             readiness_probe: spec.default_readiness_probe,
             init_containers: spec.default_init_containers,
             access_strategy: spec.default_access_strategy,

@@ -1,6 +1,7 @@
 //! Pure arithmetic on the cluster: where a Space may go, what room there is, and what it would disturb.
 
 pub mod autoscaler;
+pub mod belonging;
 pub mod blockage;
 pub mod forecast;
 pub mod next_node;

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use super::autoscaler::Autoscaler;
 use super::blockage::Blockage;
 use super::placement::Placement;
-use super::space_pod::SpacePod;
 use super::warm::{PlaceholderRule, held_node};
 use crate::objects::{Deployment, Node, Pod, Resources};
 use crate::seen::{Seen, Unread};
@@ -102,7 +101,8 @@ pub fn is_paid_for(pool: &Deployment, mut node: Node) -> bool {
 /// Whether the pool keeps nodes warm for `space`: by the nodes that it holds, or else by the two placements.
 pub fn serves<'a>(
     pool: &Deployment,
-    space: &SpacePod,
+    space: Placement,
+    requests: &Resources,
     nodes: impl IntoIterator<Item = &'a Node>,
     placeholders: impl IntoIterator<Item = &'a Pod>,
 ) -> bool {
@@ -111,10 +111,9 @@ pub fn serves<'a>(
     // A node that is closed to every Space says nothing of which ones the pool is for.
     held.retain(|node| Blockage::under(&pool.spec.template.spec, node).is_none());
     if held.is_empty() {
-        return space.placement().could_meet(&placement(pool));
+        return space.could_meet(&placement(pool));
     }
-    let requests = space.requests();
-    held.iter().any(|node| suits(space.placement(), &requests, node))
+    held.iter().any(|node| suits(space, requests, node))
 }
 
 /// Whether a placeholder is meant to fill its node, so that a Space that asks for `need` preempts by design.
@@ -134,6 +133,7 @@ mod tests {
 
     use super::*;
     use crate::pool::placement::is_in;
+    use crate::pool::space_pod::SpacePod;
     use crate::testing::from_json;
 
     fn pool(kind: &str, replicas: usize) -> Deployment {
@@ -155,7 +155,10 @@ mod tests {
     #[test]
     fn a_pool_with_no_nodes_serves_the_spaces_that_could_share_one() {
         let cpu = space(json!({"kind": "cpu"}));
-        assert_eq!(["cpu", "gpu"].map(|kind| serves(&pool(kind, 0), &cpu, [], [])), [true, false]);
+        assert_eq!(
+            ["cpu", "gpu"].map(|kind| serves(&pool(kind, 0), cpu.placement(), &cpu.requests(), [], [])),
+            [true, false]
+        );
     }
 
     #[test]

@@ -27,6 +27,8 @@ pub struct Session {
     pub requests: Arc<Resources>,
     pub namespace: Option<Intern<String>>,
     pub template: Option<Intern<String>>,
+    /// The warm pool that its start belonged to.
+    pub pool: Option<Intern<String>>,
     /// The zone that its volume tied it to at the request. A new Space has none.
     pub zone: Option<Intern<String>>,
     /// The path that its start was seen to take.

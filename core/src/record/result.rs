@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Wait;
 use crate::objects::Resources;
+use crate::pool::belonging::Belonging;
 use crate::schedule::StoredSchedule;
 use crate::startup::{
-    Analysis, Cause, Code, Ending, Launch, Limits, NodeFacts, Opening, Origin, Path, Phase, Setback, Start, Timing,
-    Verdict,
+    Analysis, Cause, Code, Ending, Launch, Limits, NodeFacts, Opening, Origin, Path, Phase, Setback, SpaceKind, Start,
+    Timing, Verdict,
 };
 use crate::text;
 
@@ -45,6 +46,8 @@ pub struct ResultLabel {
     pub team_queue: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub admission_checks_left_out: Vec<String>,
+    #[serde(skip_serializing_if = "Belonging::is_unknown")]
+    pub pool: Belonging,
 }
 
 impl ResultLabel {
@@ -70,6 +73,11 @@ pub struct StartResult {
     pub within_target: Option<bool>,
     /// What users were promised.
     pub target_ms: Option<u64>,
+    /// That promise's name, unless it is the usual one.
+    pub promise: Option<String>,
+    /// The warm pool that is there for such a Space.
+    #[serde(default, skip_serializing_if = "Belonging::is_unknown")]
+    pub pool: Belonging,
     pub latency_ms: Option<f64>,
     /// Whether Available waited for the IDE to answer a readiness probe.
     #[serde(default)]
@@ -203,6 +211,7 @@ impl StartResult {
             verdict: analysis.verdict,
             good: analysis.good,
             target_ms: terms.promise().and_then(whole_ms),
+            promise: terms.promise_name.clone(),
             latency_ms: analysis.latency.map(ms),
             ide_checked: start.checks_ide(),
             template: request.template().map(text::clean),
@@ -245,6 +254,8 @@ impl StartResult {
             good: good_if_skipped(&causes),
             within_target: None,
             target_ms: None,
+            promise: None,
+            pool: label.pool,
             latency_ms: None,
             ide_checked: false,
             open_ms: None,
@@ -303,6 +314,14 @@ impl StartResult {
     /// Whether it came up within this time, whatever its path; `None` if nobody can say.
     pub fn came_within(&self, target_ms: f64) -> Option<bool> {
         Wait::of(self).is_within(target_ms)
+    }
+
+    pub fn space_kind(&self) -> SpaceKind<'_> {
+        SpaceKind {
+            namespace: self.space.as_ref().map(|space| space.namespace.as_str()),
+            template: self.template.as_deref(),
+            has_accelerator: self.requests.as_ref().is_some_and(Resources::has_accelerator),
+        }
     }
 
     pub fn has_cause(&self, code: Code) -> bool {

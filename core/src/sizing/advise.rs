@@ -10,6 +10,7 @@ use super::search::{Search, placeholder_sizes};
 use super::split::Split;
 use super::time::{self, DAY, Ms, Stretch};
 use super::trial::{Tally, Trial};
+use crate::pool::plan::{Plan, Promise};
 use crate::text;
 
 /// The judged replay begins this much earlier, so that it inherits nodes and sessions as a real week would.
@@ -68,6 +69,20 @@ impl<'a> Advisor<'a> {
         PoolChooser { question: self.question, earlier: &earlier, later: &later, fits: &fits, none: &none }
             .choose(&mut answer);
         answer
+    }
+
+    /// The answer's promise, for a `plan` that also has weekly windows of a person's.
+    pub fn promise_for(&self, plan: &Plan, answer: &SizingAnswer) -> Option<Promise> {
+        let (promise, weeks) = (answer.promise()?, answer.judged?);
+        let counted = time::without(&self.history.replayed(), &self.question.excluded);
+        let counted = time::clipped(&counted, &(weeks.from.as_millisecond()..weeks.to.as_millisecond()));
+        let pool = Pool::planned(answer.chosen()?.placeholder.unwrap_or(self.question.placeholder), plan.clone());
+        let counts = self.trial(&self.history.requests, &counted, RUN_UP).run(&pool).total;
+        Some(Promise {
+            share: promise.share.min((counts.share()? * 1_000.0).floor() / 1_000.0),
+            node_hours_per_week: Weeks::of(&counted)?.per_week(time::hours(counts.node_time)).round(),
+            ..promise
+        })
     }
 
     /// A table does not say whether a week without a start was quiet or lost.

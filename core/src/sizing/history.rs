@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use internment::Intern;
+
 use super::dimensions::Dimensions;
 use super::time::{self, Ms, Stretch, WEEK};
-use crate::record::demand::Demand;
-use crate::startup::Path;
+use crate::pool::belonging::{Belonging, UsualPools};
+use crate::record::demand::{Demand, Session};
+use crate::startup::{Path, Promises, SpaceKind, UserPromise};
 
 /// The end of a session that outlasts the data.
 pub const STILL_RUNNING: Ms = Ms::MAX;
@@ -22,6 +25,31 @@ pub struct SpaceRequest {
     pub path: Option<Path>,
     /// It takes room, but is no start.
     pub already_running: bool,
+    /// A table does not say.
+    pub kind: Option<Intern<SessionKind>>,
+}
+
+/// What a log says of a session beside its times and its size.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct SessionKind {
+    pub pool: Option<Intern<String>>,
+    namespace: Option<Intern<String>>,
+    template: Option<Intern<String>>,
+}
+
+impl SpaceRequest {
+    pub fn pool(&self) -> Option<Intern<String>> {
+        self.kind?.pool
+    }
+
+    pub fn promise<'a>(&self, promises: &'a Promises) -> &'a UserPromise {
+        let text = |name: Option<Intern<String>>| name.map(|name| name.as_ref().as_str());
+        promises.of(SpaceKind {
+            namespace: text(self.kind.and_then(|kind| kind.namespace)),
+            template: text(self.kind.and_then(|kind| kind.template)),
+            has_accelerator: self.size.accelerators() > 0,
+        })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -59,8 +87,12 @@ impl ZoneNumbers {
 impl DemandHistory {
     pub fn add_log(&mut self, log: &Demand) {
         self.requests.reserve_exact(log.sessions.len());
+        let kind = |session: &Session| (session.namespace, session.template, session.requests.has_accelerator());
+        let usual = UsualPools::learn(log.sessions.iter().filter_map(|it| Some((kind(it), Belonging::Pool(it.pool?)))));
         for session in &log.sessions {
+            let pool = session.pool.or_else(|| usual.of(&kind(session)).pool());
             self.requests.push(SpaceRequest {
+                kind: Some(Intern::new(SessionKind { pool, namespace: session.namespace, template: session.template })),
                 start: session.started_at.as_millisecond(),
                 end: session.ended_at.map_or(STILL_RUNNING, |end| end.as_millisecond()),
                 size: Dimensions::of_pod(&session.requests),

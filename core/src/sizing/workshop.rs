@@ -1,6 +1,8 @@
 //! The pool for one burst of equal Spaces. `size --burst` and `drill` both take their advice from here.
 
-use jiff::civil::Time;
+use internment::Intern;
+use jiff::ToSpan;
+use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 
 use super::advise::Advisor;
@@ -11,7 +13,7 @@ use super::model::{Model, Pool, Times};
 use super::sessions::SortedSessions;
 use super::simulator::{self, Placed, ReplayOutcome};
 use super::time::{self, MINUTE, Ms, Stretch, WEEK};
-use crate::pool::plan::{Plan, When, Window};
+use crate::pool::plan::{Days, Plan, Term, When, Window};
 use crate::text;
 
 /// Bounds the replays that a workshop's advice takes.
@@ -51,8 +53,11 @@ impl Attendees {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Workshop {
+    pub name: Option<Intern<String>>,
+    /// For a course: its days, of which that of `at` is one, and its last.
+    pub repeats: Option<(Days, Option<Date>)>,
     pub spaces: usize,
     pub size: Dimensions,
     pub at: Ms,
@@ -63,13 +68,38 @@ pub struct Workshop {
     pub quota: Option<usize>,
 }
 
+impl Workshop {
+    /// When it begins, in its first week.
+    fn beginnings(&self, zone: &TimeZone) -> Vec<Ms> {
+        let Some((days, last)) = self.repeats else { return vec![self.at] };
+        let week = zone.to_datetime(time::timestamp(self.at)).series(1.day()).take(7);
+        let held = week.filter(|at| days.contains(at.weekday()) && last.is_none_or(|last| at.date() <= last));
+        held.filter_map(|at| Some(zone.to_timestamp(at).ok()?.as_millisecond())).collect()
+    }
+
+    /// Rounded outwards to the minute.
+    fn window(&self, during: &Stretch, placeholders: usize, zone: &TimeZone) -> Window {
+        let [from, at, to] =
+            [during.start, self.at, during.end + MINUTE - 1].map(|at| zone.to_datetime(time::timestamp(at)));
+        let minute = |time: Time| time.with().second(0).subsec_nanosecond(0).build().unwrap_or(time);
+        // The pool may have to rise before midnight.
+        let early = i64::from(from.date() < at.date());
+        let when = self.repeats.map_or(When::Dated(from.date(), from.date()), |(days, last)| {
+            let term = Term { first: Some(from.date()), last: last.map(|last| last.saturating_sub(early.days())) };
+            When::Weekly(days.iter().map(|day| day.wrapping_sub(early)).collect(), term)
+        });
+        Window { name: self.name, when, from: minute(from.time()), to: minute(to.time()), placeholders }
+    }
+}
+
 impl Advisor<'_> {
-    /// The advice is today's pool with one dated window more. There is none if the quota would hold a Space back.
+    /// The advice is today's pool with one window more. There is none if the quota would hold a Space back.
     pub fn workshop(&self, workshop: Workshop) -> SizingAnswer {
         let (model, question) = (self.model, self.question);
-        let Workshop { spaces, size, at, over, lasts, quota } = workshop;
+        let Workshop { spaces, size, at, over, lasts, quota, .. } = workshop;
+        let beginnings = workshop.beginnings(&question.time_zone);
         let admitted = quota.map_or(spaces, |quota| quota.min(spaces));
-        let crowd = Attendees { spaces, size, over, others: self.busiest_at(at) };
+        let crowd = Attendees { spaces, size, over, others: self.busiest_at(&beginnings) };
         // Many nodes are asked for at once, so there is time for one launch to fail.
         let lead = Times { launch: model.times.launch * 2, ..model.times }.lead();
         let (from, to) = (at - lead, at + lasts.max(over + MINUTE));
@@ -107,13 +137,22 @@ impl Advisor<'_> {
         let today = question.current.clone().unwrap_or_else(Pool::none);
         // The others were placed before the pool rose, so they may fill its nodes less evenly than `least` assumes.
         let serves_all = |&count: &usize| {
-            let counts =
-                trial.run(&Pool::planned(question.placeholder, self.plan_with(&today, from..to, count).0)).total;
+            let counts = trial
+                .run(&Pool::planned(question.placeholder, self.plan_with(&today, &workshop, from..to, count).0))
+                .total;
             counts.warm == counts.starts && (fast.is_none() || counts.slow == 0)
         };
         let placeholders = (least..=least + spaces.min(MOST_SPARES)).find(serves_all).unwrap_or(least);
-        let todays_is_enough = [from, at, at + over].into_iter().all(|moment| today.count_at(moment) >= placeholders);
-        let (plan, window) = self.plan_with(&today, from..to, placeholders);
+        let mut moments = beginnings.iter().flat_map(|at| [at - lead, *at, at + over]);
+        let todays_is_enough = moments.all(|moment| today.count_at(moment) >= placeholders);
+        let (plan, window) = self.plan_with(&today, &workshop, from..to, placeholders);
+        let overlapped = plan.events_during(&window);
+        answer.notes.extend((!overlapped.is_empty()).then(|| {
+            format!(
+                "It overlaps {}. Windows are not added up, so if both groups start Spaces then, size them as one burst.",
+                text::listed(overlapped.iter().map(Window::label))
+            )
+        }));
         let advised = Pool::planned(question.placeholder, plan);
         if self.history.watched.is_empty() {
             answer
@@ -146,12 +185,14 @@ impl Advisor<'_> {
         answer
     }
 
-    /// The Spaces that ran at this time of the week, in the busiest of the last four weeks that were watched then.
-    fn busiest_at(&self, at: Ms) -> Vec<Dimensions> {
-        let first = self.history.watched.first().map_or(at, |watched| watched.start);
-        let moments = (0..).map(|weeks| at - weeks * WEEK).take_while(|&moment| moment >= first);
-        let watched = moments.filter(|&moment| time::holding(&self.history.watched, moment).is_some());
-        let running = watched.take(4).map(|moment| {
+    /// The Spaces that ran at these times of the week, in the busiest of the last four weeks that were watched then.
+    fn busiest_at(&self, times: &[Ms]) -> Vec<Dimensions> {
+        let watched = times.iter().flat_map(|&at| {
+            let first = self.history.watched.first().map_or(at, |watched| watched.start);
+            let moments = (0..).map(move |weeks| at - weeks * WEEK).take_while(move |&moment| moment >= first);
+            moments.filter(|&moment| time::holding(&self.history.watched, moment).is_some()).take(4)
+        });
+        let running = watched.map(|moment| {
             let running = self.history.requests.iter().filter(|request| (request.start..request.end).contains(&moment));
             running.map(|request| request.size).collect::<Vec<_>>()
         });
@@ -159,13 +200,15 @@ impl Advisor<'_> {
         running.max_by(|a, b| nodes(a).total_cmp(&nodes(b))).unwrap_or_default()
     }
 
-    /// Today's pool with a dated window more. That beats the weekly ones, so it is never smaller than they are.
-    fn plan_with(&self, today: &Pool, during: Stretch, placeholders: usize) -> (Plan, Window) {
+    /// Today's pool with a window more, which is never smaller than what it takes the place of.
+    fn plan_with(&self, today: &Pool, workshop: &Workshop, during: Stretch, placeholders: usize) -> (Plan, Window) {
         let fixed = || Plan::fixed(self.question.time_zone.clone(), today.count_at(during.start));
         let mut plan = today.plan().cloned().unwrap_or_else(fixed);
-        let mut window = dated_window(during.start, during.end, placeholders, &plan.time_zone);
+        let mut window = workshop.window(&during, placeholders, &plan.time_zone);
         // The same workshop, sized again.
-        plan.windows.retain(|other| !other.has_the_times_of(&window));
+        if let Some(place) = plan.windows.iter().position(|other| other.stands_for(&window)) {
+            window.name = window.name.or(plan.windows.remove(place).name);
+        }
         window.placeholders = placeholders.max(plan.usual_during(&window));
         plan.windows.push(window);
         (plan, window)
@@ -184,11 +227,4 @@ impl Advisor<'_> {
                 .into(),
         }
     }
-}
-
-/// Rounded outwards to the minute.
-fn dated_window(from: Ms, to: Ms, placeholders: usize, zone: &TimeZone) -> Window {
-    let [from, to] = [from, to + MINUTE - 1].map(|at| zone.to_datetime(time::timestamp(at)));
-    let minute = |time: Time| time.with().second(0).subsec_nanosecond(0).build().unwrap_or(time);
-    Window { when: When::Date(from.date()), from: minute(from.time()), to: minute(to.time()), placeholders }
 }

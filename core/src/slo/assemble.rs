@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::coverage::Coverage;
-use super::facts::{CountsAs, ProbeFacts, ProbeTarget, SlotOutcome, StartKind, named};
+use super::facts::{CountsAs, ProbeFacts, ProbeTarget, SlotOutcome, StartKind, named, only_target};
 use super::period::{DAY, Period, Second, timestamp};
 use super::record_gaps::RecordCoverage;
 use super::report::{
-    Burn, CauseRow, Latency, PathRow, Percentile, PhaseRow, PlanRow, Previous, ProbeId, Slo, SloStatus, SlotSource,
-    Team, Users,
+    Burn, CauseRow, Latency, PathRow, Percentile, PhaseRow, PlanRow, Previous, ProbeId, PromiseRow, Slo, SloStatus,
+    SlotSource, Team, Users,
 };
 use super::tally::share;
 use super::teams::StandIn;
@@ -37,6 +37,9 @@ pub fn assemble(mut facts: ReportFacts, terms: &ReportTerms) -> Report {
         facts.records.iter().map(|(cluster, facts)| (cluster, RecordCoverage::new(cluster, facts, terms))).collect();
     let unknown = RecordCoverage::default();
     let record_of = |cluster: &String| records.get(cluster).unwrap_or(&unknown);
+    let plan_row = |((cluster, pool), facts): (&(String, String), _)| {
+        PlanRow::new(cluster, pool, facts, record_of(cluster).is_enough(terms), terms)
+    };
     let mut report = Report {
         schema: 1,
         generated_at: timestamp(terms.now - 1),
@@ -53,7 +56,8 @@ pub fn assemble(mut facts: ReportFacts, terms: &ReportTerms) -> Report {
         slowest: Vec::new(),
         users: Vec::new(),
         teams: Vec::new(),
-        plans: facts.pools.iter().map(|((cluster, pool), facts)| PlanRow::new(cluster, pool, facts, terms)).collect(),
+        promises: Vec::new(),
+        plans: facts.pools.iter().map(plan_row).collect(),
         record_gaps: records.values().flat_map(|record| record.gaps.iter().cloned()).collect(),
         latest: facts.latest,
         lines: facts.lines,
@@ -80,17 +84,25 @@ pub fn assemble(mut facts: ReportFacts, terms: &ReportTerms) -> Report {
     report.slowest.sort_by(|a, b| b.elapsed_ms.total_cmp(&a.elapsed_ms));
     report.slowest.truncate(SLOWEST);
     for ((cluster, start), users) in facts.users {
-        let cluster = named(&cluster);
+        let (target_ms, cluster) = (facts.promises.get(&cluster).and_then(only_target), named(&cluster));
         let unsteered = report.slos.iter().filter(|slo| slo.subject.cluster == cluster && slo.is_unsteered);
-        let probe = unsteered.min_by_key(|slo| slo.good_within_ms != users.target_ms);
+        let probe = unsteered.min_by_key(|slo| slo.good_within_ms != target_ms);
         report.users.push(Users {
             start,
             counts: users.counts,
-            target_ms: users.target_ms,
+            target_ms,
             probe_attainment: probe.and_then(|slo| slo.attainment),
             paths: latencies(&users.latency).collect(),
             cluster,
         });
+    }
+    for (cluster, mut promises) in facts.promises {
+        // One that matches no Space is most likely a mistake, which must show.
+        for promise in terms.named_promises.iter().filter(|_| terms.selection.is_everything()) {
+            promises.entry(promise.name.clone()).or_default();
+        }
+        let is_covered = record_of(&cluster).is_enough(terms);
+        report.promises.extend(promises.into_iter().map(|it| PromiseRow::new(named(&cluster), it, is_covered, terms)));
     }
     for ((cluster, namespace), team) in facts.teams {
         report.teams.push(Team::new(named(&cluster), namespace, team, record_of(&cluster), &stand_ins, terms));
@@ -126,7 +138,7 @@ fn add_silent_probes(facts: &mut ReportFacts, terms: &ReportTerms) {
     for cluster in clusters {
         let mut names: Vec<String> =
             terms.probes.iter().filter(|probe| probe.schedule.is_some()).map(|probe| probe.name.clone()).collect();
-        let judges_users = terms.users_objective.is_some() && facts.teams.keys().any(|(of, _)| *of == cluster);
+        let judges_users = terms.judges_users() && facts.teams.keys().any(|(of, _)| *of == cluster);
         if names.is_empty() && !cluster.is_empty() && !seen.contains(&cluster) && !judges_users {
             names.push(terms.probes.first().map_or(Path::Coexist.to_string(), |probe| probe.name.clone()));
         }

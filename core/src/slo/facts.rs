@@ -19,6 +19,8 @@ pub struct ReportFacts {
     /// By cluster and probe.
     pub probes: BTreeMap<(String, String), ProbeFacts>,
     pub users: BTreeMap<(String, StartKind), UserFacts>,
+    /// By cluster.
+    pub promises: BTreeMap<String, ByPromise>,
     /// By cluster and namespace.
     pub teams: BTreeMap<(String, String), TeamFacts>,
     /// By cluster and pool. A plan that names no pool and has no reading is under the empty name.
@@ -239,13 +241,30 @@ impl std::iter::Sum for UserCounts {
 #[derive(Debug, Default)]
 pub struct UserFacts {
     pub counts: UserCounts,
-    pub target_ms: Option<f64>,
     pub latency: BTreeMap<Path, Percentiles>,
+}
+
+/// By name, which the usual promise lacks.
+pub type ByPromise = BTreeMap<Option<String>, PromiseFacts>;
+
+/// The starts under one promise.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PromiseFacts {
+    pub counts: UserCounts,
+    /// That of the newest.
+    pub target_ms: Option<f64>,
+    /// The commonest among those that missed it.
+    pub cause: Option<Code>,
+}
+
+/// `None` if the starts were under several promises.
+pub fn only_target(promises: &ByPromise) -> Option<f64> {
+    promises.values().next().filter(|_| promises.len() == 1)?.target_ms
 }
 
 #[derive(Debug, Default)]
 pub struct TeamFacts {
-    pub target_ms: Option<f64>,
+    pub promises: ByPromise,
     pub starts: BTreeMap<StartKind, StartFacts>,
     /// Empty if the source does not know templates.
     pub templates: BTreeMap<Option<String>, BTreeMap<StartKind, StartFacts>>,
@@ -265,7 +284,7 @@ pub struct StartFacts {
 pub struct PoolFacts {
     /// Oldest first.
     pub nodes: Vec<NodeCount>,
-    /// Users' starts since the period's first reading, against the time that the plan promised.
+    /// Its own users' starts since the period's first reading, against the time that the plan promised.
     pub within: GoodCount,
 }
 

@@ -8,6 +8,7 @@ mod coverage;
 pub mod facts;
 pub mod period;
 mod plans;
+mod promises;
 pub mod recent_teams;
 mod record_gaps;
 pub mod report;

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::facts::{NodeCount, PoolFacts, named};
 use super::period::{HOUR, Second};
+use super::report::SloStatus;
 use super::tally::Interval;
 use super::{GoodCount, ReportTerms};
 use crate::record::ms;
@@ -21,6 +22,10 @@ pub struct PlanRow {
     pub promised_share: Option<f64>,
     pub promised_within_ms: Option<f64>,
     pub promised_node_hours_per_week: Option<f64>,
+    /// `None` without a promise.
+    pub status: Option<SloStatus>,
+    /// Whether the promised share of its own pool's starts were that fast. `None` if that cannot be told.
+    pub kept: Option<bool>,
     pub within: u64,
     pub judged: u64,
     pub share_within: Option<f64>,
@@ -32,8 +37,9 @@ pub struct PlanRow {
 }
 
 impl PlanRow {
-    pub(super) fn new(cluster: &str, pool: &str, facts: &PoolFacts, terms: &ReportTerms) -> Self {
+    pub(super) fn new(cluster: &str, pool: &str, facts: &PoolFacts, is_covered: bool, terms: &ReportTerms) -> Self {
         let promise = terms.promise_for(pool);
+        let status = promise.map(|promise| SloStatus::of(facts.within, promise.share, is_covered));
         let (hours, node_hours) = hours_and_node_hours(&facts.nodes, terms);
         let tenths = |value: f64| (value * 10.0).round() / 10.0;
         Self {
@@ -42,6 +48,8 @@ impl PlanRow {
             promised_share: promise.map(|promise| promise.share),
             promised_within_ms: promise.map(|promise| ms(promise.within)),
             promised_node_hours_per_week: promise.map(|promise| promise.node_hours_per_week),
+            status,
+            kept: status.and_then(SloStatus::met),
             within: facts.within.good,
             judged: facts.within.total,
             share_within: facts.within.attainment(),

@@ -49,6 +49,11 @@ impl RecordCoverage {
         Self { gaps, share: (!owed.is_empty()).then(|| seconds(&recorded) / seconds(&owed)) }
     }
 
+    /// Whether so little is missing that an objective may be called met.
+    pub fn is_enough(&self, terms: &ReportTerms) -> bool {
+        self.share.map_or(self.gaps.is_empty(), |share| share >= terms.min_coverage)
+    }
+
     pub fn lost_results(&self) -> u64 {
         self.gaps.iter().filter_map(|gap| gap.lost_results).fold(0, u64::saturating_add)
     }

@@ -12,6 +12,7 @@ pub use super::coverage::Gap;
 pub use super::facts::{LineCounts, ReportSource, StartKind, StartSummary, UserCounts};
 use super::period::Period;
 pub use super::plans::PlanRow;
+pub use super::promises::PromiseRow;
 pub use super::record_gaps::RecordGap;
 use super::tally::Interval;
 pub use super::teams::{Beside, Breakdown, StartRow, Team};
@@ -39,6 +40,7 @@ pub struct Report {
     pub causes: Vec<CauseRow>,
     pub slowest: Vec<StartSummary>,
     pub users: Vec<Users>,
+    pub promises: Vec<PromiseRow>,
     pub teams: Vec<Team>,
     pub plans: Vec<PlanRow>,
     pub record_gaps: Vec<RecordGap>,
@@ -258,6 +260,13 @@ impl Report {
         }
         for team in self.teams.iter_mut().filter(|team| team.status == Some(SloStatus::Met)) {
             (team.status, team.met) = (Some(SloStatus::LowCoverage), None);
+        }
+        let promises = self.promises.iter_mut().chain(self.teams.iter_mut().flat_map(|team| &mut team.promises));
+        for promise in promises.filter(|promise| promise.met == Some(true)) {
+            (promise.status, promise.met) = (Some(SloStatus::LowCoverage), None);
+        }
+        for plan in self.plans.iter_mut().filter(|plan| plan.kept == Some(true)) {
+            (plan.status, plan.kept) = (Some(SloStatus::LowCoverage), None);
         }
     }
 

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::ReportTerms;
-use super::facts::{ProbeTarget, StartFacts, StartKind, TeamFacts, UserCounts};
+use super::facts::{ProbeTarget, StartFacts, StartKind, TeamFacts, UserCounts, only_target};
+use super::promises::PromiseRow;
 use super::record_gaps::RecordCoverage;
 use super::report::SloStatus;
 use super::tally::Interval;
+use super::{GoodCount, ReportTerms};
 use crate::record::histogram::Percentiles;
 use crate::startup::Code;
 
@@ -17,8 +18,9 @@ use crate::startup::Code;
 pub struct Team {
     pub cluster: Option<String>,
     pub namespace: String,
+    /// Under several promises, the mean of theirs over its starts.
     pub objective: Option<f64>,
-    /// `None` without an objective.
+    /// `None` without an objective. A miss of any one promise is the team's.
     pub status: Option<SloStatus>,
     pub met: Option<bool>,
     /// The share of the time in which its starts were recorded, if the source says.
@@ -28,6 +30,7 @@ pub struct Team {
     pub budget_left: Option<f64>,
     #[serde(flatten)]
     pub starts: Breakdown,
+    pub promises: Vec<PromiseRow>,
     /// The most used first.
     pub templates: Vec<TemplateRow>,
 }
@@ -99,9 +102,14 @@ impl Team {
             None => own().filter(|_| templates.is_empty()).collect(),
         };
         let starts = Breakdown::new(&facts.starts, &probes);
-        let (within, objective) = (starts.counts.within, terms.users_objective);
-        let is_covered = record.share.map_or(record.gaps.is_empty(), |share| share >= terms.min_coverage);
-        let status = objective.map(|objective| SloStatus::of(within, objective, is_covered));
+        let (target_ms, is_covered) = (only_target(&facts.promises), record.is_enough(terms));
+        let promises = facts.promises.into_iter().map(|it| PromiseRow::new(cluster.clone(), it, is_covered, terms));
+        let promises = Vec::from_iter(promises);
+        let (judged, objective) = under_objectives(&promises);
+        let status = objective.map(|objective| match promises.iter().any(|row| row.met == Some(false)) {
+            true => SloStatus::Missed,
+            false => SloStatus::of(judged, objective, is_covered),
+        });
         Self {
             cluster,
             namespace,
@@ -109,13 +117,24 @@ impl Team {
             status,
             met: status.and_then(SloStatus::met),
             coverage: record.share,
-            target_ms: facts.target_ms,
-            interval: within.interval(),
-            budget_left: objective.and_then(|objective| within.budget_left(objective)),
+            target_ms,
+            interval: starts.counts.within.interval(),
+            budget_left: objective.and_then(|objective| judged.budget_left(objective)),
             starts,
+            promises,
             templates,
         }
     }
+}
+
+/// The starts whose promise has an objective, and the share of them that may not be late.
+fn under_objectives(promises: &[PromiseRow]) -> (GoodCount, Option<f64>) {
+    let judged = Vec::from_iter(promises.iter().filter_map(|row| Some((row.counts, row.objective?))));
+    let within = judged.iter().map(|(counts, _)| *counts).sum::<UserCounts>().within;
+    let owed: f64 = judged.iter().map(|(counts, objective)| counts.within.total as f64 * objective).sum();
+    // Rounded down, so that a team which meets each objective exactly meets their mean.
+    let mean = (judged.len() > 1 && within.total > 0).then(|| (owed / within.total as f64 * 1e6 + 1e-6).floor() / 1e6);
+    (within, mean.or(judged.first().map(|(_, objective)| *objective)))
 }
 
 impl Breakdown {

@@ -9,7 +9,7 @@ use super::facts::ProbeTarget;
 use super::period::{DAY, DEFAULT_LENGTH, HOUR, Period, Second};
 use crate::pool::plan::{Plan, Promise};
 use crate::schedule::Schedule;
-use crate::startup::{Limits, Path};
+use crate::startup::{Limits, Path, UserPromise};
 
 pub const BURN_WINDOWS: [(&str, Second); 4] = [("1h", HOUR), ("6h", 6 * HOUR), ("1d", DAY), ("3d", 3 * DAY)];
 const DEFAULT_OBJECTIVE: f64 = 0.99;
@@ -36,6 +36,8 @@ pub struct ReportTerms {
     pub users_target_ms: Option<f64>,
     /// The share of each team's starts that must be within the promise.
     pub users_objective: Option<f64>,
+    /// Those for some kinds of Space, in place of the two above.
+    pub named_promises: Vec<UserPromise>,
     /// The namespaces that the config names.
     pub expected_teams: Vec<String>,
     pub plans: Vec<Plan>,
@@ -99,6 +101,7 @@ impl ReportTerms {
             selection: Selection::default(),
             users_target_ms: None,
             users_objective: None,
+            named_promises: Vec::new(),
             expected_teams: Vec::new(),
             plans: Vec::new(),
         }
@@ -106,6 +109,14 @@ impl ReportTerms {
 
     pub fn probe(&self, name: &str) -> Option<&ProbeTerms> {
         self.probes.iter().find(|probe| probe.name == name)
+    }
+
+    pub fn named_promise(&self, name: Option<&str>) -> Option<&UserPromise> {
+        self.named_promises.iter().find(|promise| promise.name.as_deref() == name)
+    }
+
+    pub fn judges_users(&self) -> bool {
+        self.users_objective.is_some() || self.named_promises.iter().any(|promise| promise.objective.is_some())
     }
 
     pub fn objective_of(&self, name: &str) -> f64 {

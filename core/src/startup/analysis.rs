@@ -12,7 +12,7 @@ use super::phase::PodView;
 use super::provisioning::LaunchOutcome;
 use super::verdict::{VerdictInput, judge};
 use super::{Cause, Ending, Feed, Launch, Limits, Opening, Origin, Path, Phase, Start, Stop, Timing, Verdict};
-use crate::objects::{CAPACITY_TYPE, HOSTNAME, INSTANCE_TYPE, PodSpec, ZONE};
+use crate::objects::{CAPACITY_TYPE, HOSTNAME, INSTANCE_TYPE, ZONE};
 use crate::text;
 
 #[derive(Clone, Debug)]
@@ -236,11 +236,8 @@ impl Start {
         let workspace = self.workspace().map(|history| &history.latest.spec);
         let unpinned;
         let placement = match (pod, workspace) {
-            // Kueue writes its choice of node into the pod's selector. What it adds for the flavor does count.
             (Some(pod), Some(workspace)) => {
-                let mut node_selector = pod.node_selector.clone();
-                node_selector.retain(|key, _| key != HOSTNAME || workspace.node_selector.contains_key(key));
-                unpinned = PodSpec { node_selector, ..pod.clone() };
+                unpinned = pod.unpinned(workspace);
                 (&unpinned).into()
             }
             (Some(pod), None) if !pod.node_selector.contains_key(HOSTNAME) => pod.into(),

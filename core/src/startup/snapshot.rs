@@ -6,7 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{Change, Feed, Note, Observation};
-use crate::objects::{Node, Object, Pod, WorkloadPriorityClass};
+use crate::objects::{Deployment, Node, Object, Pod, WorkloadPriorityClass};
+use crate::pool::belonging::PoolMap;
 use crate::pool::placement::Placement;
 use crate::pool::warm::{self, PlaceholderRule, WarmNode};
 
@@ -147,6 +148,10 @@ impl Snapshot {
 
     pub fn placeholders_on(&self, node: &str) -> impl Iterator<Item = &Pod> {
         self.placeholders().filter(move |pod| warm::held_node(pod) == Some(node))
+    }
+
+    pub fn pool_map<'a>(&'a self, pools: &'a [Deployment]) -> PoolMap<'a> {
+        PoolMap::new(pools, self.nodes(), self.placeholders())
     }
 
     /// Only then does a placeholder's absence prove anything.

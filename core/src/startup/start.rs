@@ -8,11 +8,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::evidence::{ClaimHistory, Moment, NodeHistory, NodeOutages, NodeStates, PodHistory, WorkspaceHistory};
-use super::{Change, Feed, Note, Observation, OpenTry, Origin, SLOW_START, Snapshot, Stop, Terms};
+use super::{Change, Feed, Note, Observation, OpenTry, Origin, Promises, SLOW_START, Snapshot, SpaceKind, Stop, Terms};
 use crate::objects::{
-    Event, Meta, Node, OWN_QUEUE, Object, PersistentVolume, PersistentVolumeClaim, Pod, QUEUE_LABEL, WORKSPACE_NAME,
-    Workload, Workspace,
+    Deployment, Event, Meta, Node, OWN_QUEUE, Object, PersistentVolume, PersistentVolumeClaim, Pod, QUEUE_LABEL,
+    Resources, WORKSPACE_NAME, Workload, Workspace,
 };
+use crate::pool::belonging::Belonging;
 use crate::text;
 
 /// Bounds each collection, so that a storm in the cluster cannot exhaust memory.
@@ -99,10 +100,35 @@ impl Start {
         self
     }
 
-    /// Holds it to what users are promised, unless its terms already name a promise.
-    pub fn promised(mut self, target: Duration) -> Self {
-        self.terms.target.get_or_insert(target);
+    /// Holds it to what such a Space is promised, unless its terms already say.
+    pub fn promised(mut self, promises: &Promises) -> Self {
+        if self.terms.target.is_none() && self.terms.origin != Origin::Probe {
+            let space = self.stored();
+            let promise =
+                promises.of(SpaceKind::new(&self.request.metadata.namespace, space.template(), &self.requests()));
+            (self.terms.target, self.terms.promise_name) = (Some(promise.good_within), promise.name.clone());
+        }
         self
+    }
+
+    /// With the template's defaults, once the server has shown them.
+    fn stored(&self) -> &Workspace {
+        self.workspace().map_or(&self.request, |history| &history.latest)
+    }
+
+    fn requests(&self) -> Resources {
+        self.pod().map_or_else(|| self.stored().spec.resources.effective(), |pod| pod.spec.requests())
+    }
+
+    /// `cluster` is as it stands at the start's end.
+    pub fn pool(&self, pools: &[Deployment], cluster: &Snapshot) -> Belonging {
+        let (space, pod) = (&self.stored().spec, self.pod());
+        let unpinned = pod.map(|pod| pod.spec.unpinned(space));
+        let placement = unpinned.as_ref().map_or(space.into(), Into::into);
+        match cluster.is_blind(Feed::Nodes) && pools.len() > 1 {
+            true => Belonging::Unknown,
+            false => cluster.pool_map(pools).of_space(placement, &self.requests(), pod.and_then(Pod::node)),
+        }
     }
 
     /// Tells it of an object that was there before the request.

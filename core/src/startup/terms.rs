@@ -55,6 +55,9 @@ pub struct Terms {
     pub intended: Option<(Path, Limits)>,
     /// What users are promised, whatever the path. A probe is not held to it.
     pub target: Option<Duration>,
+    /// That promise's name, unless it is the usual one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub promise_name: Option<String>,
     /// How long a start that waits for a new node is followed, whatever its own deadline.
     pub cold_deadline: Duration,
     pub timing: Timing,
@@ -77,6 +80,7 @@ impl Default for Terms {
             origin: Origin::Unknown,
             intended: None,
             target: None,
+            promise_name: None,
             cold_deadline: Limits::default_for(Path::Cold).deadline,
             timing: Timing::Watch,
             resumed: false,

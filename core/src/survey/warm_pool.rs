@@ -71,7 +71,7 @@ impl Survey {
         let (nodes, placeholders) = (self.nodes.as_ref()?, self.placeholders.as_ref()?);
         let serves = |pool: &&Deployment| {
             let holds_a_node = self.nodes_of(pool).is_ok_and(|held| !held.is_empty());
-            pools::serves(pool, pod, nodes, placeholders)
+            pools::serves(pool, pod.placement(), &pod.requests(), nodes, placeholders)
                 && (holds_a_node || self.share_a_node_pool(pod.placement(), pool))
         };
         Ok(self.warm_pool()?.iter().filter(serves).collect())

@@ -1,7 +1,6 @@
 //! Replays a trace through the core.
 
 use std::io::{BufRead, Read};
-use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -106,8 +105,12 @@ struct Player {
     ended: Option<Timestamp>,
 }
 
-/// `rule` tells placeholders and `target` is what users are promised, unless the trace says itself.
-pub fn replay(mut input: impl BufRead, rule: PlaceholderRule, target: Duration) -> Result<ReplayedTrace, TraceError> {
+/// `rule` tells placeholders and `promises` what users are promised, unless the trace says itself.
+pub fn replay(
+    mut input: impl BufRead,
+    rule: PlaceholderRule,
+    promises: &crate::startup::Promises,
+) -> Result<ReplayedTrace, TraceError> {
     let mut player = Player { rule, ..Player::default() };
     let (mut line, mut total, mut bytes) = (0, 0, Vec::new());
     loop {
@@ -127,7 +130,7 @@ pub fn replay(mut input: impl BufRead, rule: PlaceholderRule, target: Duration) 
     }
     let problem = if player.last.is_none() { TraceProblem::Empty } else { TraceProblem::NoRequest };
     let (start, last) = player.start.zip(player.last).ok_or(TraceError { line: line.max(1), problem })?;
-    let mut start = start.promised(target);
+    let mut start = start.promised(promises);
     if player.ended.is_none() && start.analysis_so_far(last).ending == Ending::StillStarting {
         start.observe(&Observation::note(last, Note::Stopped { why: Stop::LostSight }));
     }
@@ -212,14 +215,12 @@ mod tests {
     use crate::startup::Verdict;
     use crate::testing::{assert_keeps, fixture, seeded};
 
-    const TARGET: Duration = Duration::from_secs(30);
-
     fn coexist() -> String {
         std::fs::read_to_string(fixture("traces/coexist.jsonl")).unwrap()
     }
 
     fn error(text: &str) -> String {
-        replay(text.as_bytes(), PlaceholderRule::default(), TARGET).err().unwrap().to_string()
+        replay(text.as_bytes(), PlaceholderRule::default(), &Default::default()).err().unwrap().to_string()
     }
 
     #[test]
@@ -240,7 +241,7 @@ mod tests {
     #[test]
     fn an_endless_trace_is_refused() {
         let blank_lines = std::io::Cursor::new(format!("{}\n", " ".repeat(1 << 20)).repeat(129));
-        let error = replay(blank_lines, PlaceholderRule::default(), TARGET).err().unwrap();
+        let error = replay(blank_lines, PlaceholderRule::default(), &Default::default()).err().unwrap();
         assert_eq!(error.to_string(), "line 128: the trace is larger than the limit of 128 MiB");
     }
 
@@ -248,14 +249,16 @@ mod tests {
     fn a_trace_that_stops_in_mid_start_is_no_failure() {
         let head: Vec<_> = coexist().lines().take(30).map(|line| format!("{line}\r\n")).collect();
         let replayed =
-            replay(format!("\u{feff}{}", head.concat()).as_bytes(), PlaceholderRule::default(), TARGET).unwrap();
+            replay(format!("\u{feff}{}", head.concat()).as_bytes(), PlaceholderRule::default(), &Default::default())
+                .unwrap();
         assert_eq!((replayed.analysis.verdict, replayed.cut_off_at), (Verdict::Inconclusive, Some(30)));
     }
 
     #[test]
     fn format_1_still_gives_the_result_that_it_gave_live() {
         let trace = std::fs::read(fixture("formats/trace-1.jsonl")).unwrap();
-        let ReplayedTrace { start, analysis, label, .. } = replay(&*trace, PlaceholderRule::default(), TARGET).unwrap();
+        let ReplayedTrace { start, analysis, label, .. } =
+            replay(&*trace, PlaceholderRule::default(), &Default::default()).unwrap();
         let journal = std::fs::read_to_string(fixture("formats/journal-1.jsonl")).unwrap();
         assert_keeps(&StartResult::new(&label.unwrap(), &start, &analysis).to_line(), journal.lines().next().unwrap());
     }
@@ -267,8 +270,8 @@ mod tests {
         fn a_damaged_trace_is_refused_or_still_adds_up(at: prop::sample::Index, byte: u8) {
             let mut trace = coexist().into_bytes();
             *at.get_mut(&mut trace) = byte;
-            if let Ok(ReplayedTrace { analysis, .. }) = replay(&*trace, PlaceholderRule::default(), TARGET) {
-                prop_assert_eq!(analysis.phases.iter().map(|(_, total)| *total).sum::<Duration>(), analysis.elapsed);
+            if let Ok(ReplayedTrace { analysis, .. }) = replay(&*trace, PlaceholderRule::default(), &Default::default()) {
+                prop_assert_eq!(analysis.phases.iter().map(|(_, total)| *total).sum::<std::time::Duration>(), analysis.elapsed);
             }
         }
     }

@@ -114,8 +114,8 @@ alerts:
     fires: increase(spaces_canary_team_over_budget_total{$match}[1d]) > 0
     summary: Users in {{ $labels.space_namespace }} are on course to miss their objective
     description: >-
-      Their own Spaces start late at over twice the rate that the objective allows, whatever the probes say. For the
-      template, the cause and whether it is resumes, run `kubectl -n $releaseNamespace exec deployment/spaces-canary
+      Their own Spaces start late at over twice the rate that their promise allows, whatever the probes say. For the
+      promise, the template, the cause and whether it is resumes, run `kubectl -n $releaseNamespace exec deployment/spaces-canary
       -- spaces-canary report -n NAMESPACE --since 7d`.
 
   - name: LowCoverage

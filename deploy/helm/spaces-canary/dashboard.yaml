@@ -87,6 +87,18 @@ panels:
       "{{space_namespace}} {{start}}": >-
         histogram_quantile(0.9, sum by (space_namespace, start, le) (increase(spaces_canary_team_latency_seconds_bucket{$match}[1d])))
 
+  - title: Users' starts within each promise
+    description: In the time shown, beside the objective.
+    needsWatch: true
+    type: stat
+    width: 24
+    unit: percentunit
+    queries:
+      "{{promise}}": >-
+        sum by (promise) (increase(spaces_canary_promise_starts_total{within_target="true", $match}[$__range]))
+        / (sum by (promise) (increase(spaces_canary_promise_starts_total{$match}[$__range])) > 0)
+      "{{promise}} objective": max by (promise) (spaces_canary_promise_objective_ratio{$match})
+
   - title: The warm pool and its plan
     needsPlan: true
     width: 24

@@ -13,7 +13,8 @@ imagePullSecrets: []
 config:
   cluster: ""   # required: the Cluster dimension of every metric
   namespace: "" # required: where probes are created
-  # template, template_namespace, queue, priority_class, image, cpu, memory, storage_class, labels
+  # template, template_namespace, queue, priority_class, image, cpu, memory, gpu, node_selector, volumes,
+  # storage_class, labels
   space: {}
   # Also priority_class, labels, node_pool, on_demand_floor.
   warm_pool:
@@ -59,6 +60,7 @@ watch:
   namespaces: [] # default: the probed namespaces
   allNamespaces: false
   events: false  # tell users why they wait, in a Warning on their Space; it adds the right to write Events there
+  promise: []    # for some kinds of Space, such as {name: gpu, gpu: true, good_within: 3m}; the first that matches counts
 
 # A volume for the Deployment's journal and demand log.
 persistence:

@@ -41,6 +41,7 @@ pub async fn read(client: &Client, terms: &ReportTerms) -> Result<ReportFacts, F
         let listed = listed.get(cluster).cloned().unwrap_or_default();
         reader.read_probes(cluster, &listed.probes, &mut facts).await?;
         reader.read_users(cluster, &listed.teams, &mut facts).await?;
+        reader.read_promises(cluster, &listed.promises, &mut facts).await?;
         if terms.selection.is_everything() {
             reader.read_pools(cluster, &listed.pools, &mut facts).await?;
         }
@@ -63,6 +64,7 @@ fn notes(terms: &ReportTerms) -> Vec<String> {
 struct Listed {
     probes: BTreeSet<String>,
     teams: BTreeSet<String>,
+    promises: BTreeSet<String>,
     pools: BTreeSet<String>,
 }
 
@@ -73,6 +75,7 @@ fn listed_by_cluster(series: BTreeSet<BTreeMap<String, String>>, terms: &ReportT
             let listed = clusters.entry(cluster).or_default();
             listed.probes.extend(dimensions.remove("Probe"));
             listed.teams.extend(dimensions.remove("Namespace"));
+            listed.promises.extend(dimensions.remove("Promise"));
             listed.pools.extend(dimensions.remove("Pool"));
         }
     }

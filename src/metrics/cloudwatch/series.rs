@@ -24,6 +24,10 @@ fn busy_codes() -> impl Iterator<Item = Code> {
     Code::iter().filter(|code| code.means_busy())
 }
 
+pub fn good_queries(metric: Metric, dimensions: &[(&'static str, String)]) -> [MetricQuery; 2] {
+    [Sum, SampleCount].map(|stat| MetricQuery { metric, dimensions: dimensions.to_vec(), stat })
+}
+
 /// Points by query. A query with no data reads as empty.
 #[derive(Default)]
 pub struct Answers(pub BTreeMap<MetricQuery, Points>);
@@ -39,6 +43,12 @@ impl Answers {
 
     fn sum(&self, query: &MetricQuery) -> f64 {
         self.points(query).map(|(_, value)| value).sum()
+    }
+
+    /// Of a series of ones and zeros, by its [`good_queries`].
+    pub fn good_count(&self, queries: &[MetricQuery; 2]) -> GoodCount {
+        let [good, total] = queries.each_ref().map(|query| self.sum(query) as u64);
+        GoodCount { good: good.min(total), total }
     }
 }
 
@@ -201,7 +211,7 @@ impl SeriesOwner {
     }
 
     pub fn good_queries(&self) -> [MetricQuery; 2] {
-        [Sum, SampleCount].map(|stat| self.query(self.good, stat))
+        good_queries(self.good, &self.dimensions)
     }
 
     fn count_queries(&self) -> impl Iterator<Item = MetricQuery> {
@@ -211,12 +221,11 @@ impl SeriesOwner {
 
     pub fn counts(&self, totals: &Answers) -> UserCounts {
         let count = |verdict| totals.sum(&self.verdicts(verdict)) as u64;
-        let [good, total] = self.good_queries().map(|query| totals.sum(&query) as u64);
         UserCounts {
             starts: Verdict::iter().map(count).fold(0, u64::saturating_add),
             failed: count(Verdict::Failed),
             abandoned: count(Verdict::Abandoned),
-            within: GoodCount { good: good.min(total), total },
+            within: totals.good_count(&self.good_queries()),
         }
     }
 
@@ -224,8 +233,8 @@ impl SeriesOwner {
         self.count_queries().chain(self.latency_queries()).collect()
     }
 
-    pub fn user_facts(&self, totals: &Answers, target_ms: Option<f64>) -> UserFacts {
-        UserFacts { counts: self.counts(totals), target_ms, latency: self.latency(totals) }
+    pub fn user_facts(&self, totals: &Answers) -> UserFacts {
+        UserFacts { counts: self.counts(totals), latency: self.latency(totals) }
     }
 
     pub fn team_total_queries(&self) -> Vec<MetricQuery> {

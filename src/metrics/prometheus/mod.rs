@@ -1,6 +1,7 @@
 //! The metrics that `serve` shows at `/metrics`. Every label has a bounded set of values.
 
 mod pools;
+mod promises;
 mod teams;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -19,6 +20,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry, Unit};
+use promises::PromiseSeries;
 use strum::IntoEnumIterator;
 use teams::Teams;
 
@@ -144,6 +146,7 @@ pub struct Prometheus {
     opened: Histograms,
     users: Starts,
     teams: Teams,
+    promises: PromiseSeries,
     pools: Pools,
     recent: Recent,
     due: Counters,
@@ -170,6 +173,7 @@ impl Prometheus {
             probes: Starts::register(registry.sub_registry_with_prefix("probe")),
             users: Starts::register(registry.sub_registry_with_prefix("user")),
             teams: Teams::register(registry.sub_registry_with_prefix("team")),
+            promises: PromiseSeries::register(registry.sub_registry_with_prefix("promise")),
             pools: Pools::register(registry.sub_registry_with_prefix("pool")),
             recent: Recent::register(registry.sub_registry_with_prefix("probe")),
             due: add(&mut registry, "probe_due", "Slots of the schedule, whether or not a probe ran"),
@@ -205,6 +209,7 @@ impl Prometheus {
 
     /// Without this, every user's start is of the other teams.
     pub fn with_teams(mut self, teams: RecentTeams) -> Self {
+        self.promises.set_up(&teams.promises);
         self.teams.set_up(teams);
         self
     }
@@ -248,6 +253,7 @@ impl Prometheus {
     pub fn record_user(&self, result: &StartResult) {
         self.users.record(&start_label(result.resumed), result);
         self.teams.record(result);
+        self.promises.record(result);
     }
 
     pub fn record_pool(&self, reading: &PoolReading) {

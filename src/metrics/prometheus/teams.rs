@@ -30,7 +30,7 @@ impl Teams {
     }
 
     pub fn set_up(&mut self, teams: RecentTeams) {
-        teams.names().for_each(|team| self.start_at_zero(team, teams.objective));
+        teams.names().for_each(|team| self.start_at_zero(team, teams.promises.usual.objective));
         self.recent = Mutex::new(teams);
     }
 
@@ -51,7 +51,7 @@ impl Teams {
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
         let start = recent.record(result);
         let team = start.team.as_str();
-        self.start_at_zero(team, recent.objective);
+        self.start_at_zero(team, recent.promises.usual.objective);
         self.over_budget.get_or_create(&only(&team_label(team))).inc_by(start.is_over_budget.into());
         if let Some(is_within) = result.within_target {
             self.starts.get_or_create(&judged(team, result.resumed, is_within)).inc();

@@ -14,10 +14,11 @@ use std::collections::BTreeSet;
 
 use canary_core::gates::{self, GateAnswer, Gates};
 use canary_core::objects::{Deployment, StorageClass};
+use canary_core::pool::belonging::Belonging;
 use canary_core::pool::pools::{self, WarmPools};
 use canary_core::pool::queues::Queues;
 use canary_core::seen::{Seen, Unread};
-use canary_core::startup::{Limits, Path, Snapshot};
+use canary_core::startup::{Limits, Path, Snapshot, SpaceKind, UserPromise};
 use canary_core::text;
 use futures::try_join;
 pub use probe_gates::{NextStart, WhichStart};
@@ -114,10 +115,22 @@ impl<'a> Preflight<'a> {
         gates::leftovers::volume_would_leak(self.draft.pod.space.storage.as_ref(), &self.storage_classes)
     }
 
+    /// What a user of this Space is promised.
+    pub fn promise(&self) -> &'a UserPromise {
+        self.config.users.promises.of(SpaceKind::of_pod(&self.draft.namespace, &self.draft.pod))
+    }
+
+    pub fn pool(&self, cluster: &Snapshot) -> Belonging {
+        let (pools, pod) = (self.pools.deployments.as_deref().unwrap_or_default(), &self.draft.pod);
+        cluster.pool_map(pools).of_space(pod.placement(), &pod.requests(), None)
+    }
+
     /// The pools that keep nodes warm for this Space.
     fn serving(&self, cluster: &Snapshot) -> Seen<Vec<&Deployment>> {
         let pod = &self.draft.pod;
-        let serves = |pool: &&Deployment| pools::serves(pool, pod, cluster.nodes(), cluster.placeholders());
+        let serves = |pool: &&Deployment| {
+            pools::serves(pool, pod.placement(), &pod.requests(), cluster.nodes(), cluster.placeholders())
+        };
         Ok(self.pools.deployments.as_ref()?.iter().filter(serves).collect())
     }
 }

@@ -34,6 +34,7 @@ impl Run<'_> {
         sink: &Sink,
         mut progress: impl FnMut(usize, &Tracker),
     ) -> (Vec<MeasuredStart>, Option<Cause>) {
+        let promise = (self.action != Action::Probe).then(|| preflight.promise());
         let terms = Terms {
             workloads_elsewhere: clearance.workloads_elsewhere.clone(),
             is_held_to_ready_nodes: clearance.is_held_to_ready_nodes,
@@ -41,7 +42,8 @@ impl Run<'_> {
             intended: clearance.intended,
             cold_deadline: self.probe.cold_deadline,
             warm_nodes: clearance.warm_nodes,
-            target: (self.action != Action::Probe).then_some(self.context.config.users.good_within),
+            target: promise.map(|promise| promise.good_within),
+            promise_name: promise.and_then(|promise| promise.name.clone()),
             resumed: self.which_start() == WhichStart::Resume,
             opens: self.browser.is_some(),
             ..Terms::default()
@@ -53,6 +55,7 @@ impl Run<'_> {
         let label = ResultLabel {
             unchecked: clearance.gates.unchecked.clone(),
             team_queue: preflight.draft.pod.queue.clone(),
+            pool: preflight.pool(watch.cluster()),
             admission_checks_left_out: clearance.own_queue.iter().flat_map(|own| own.checks_left_out.clone()).collect(),
             ..self.label()
         };

@@ -3,7 +3,7 @@
 use canary_core::record::histogram::Percentiles;
 use canary_core::slo::period::{Period, timestamp};
 use canary_core::slo::report::{
-    BURN_WINDOWS, Beside, Latency, PlanRow, ProbeId, StartKind, StartRow, Team, UserCounts,
+    BURN_WINDOWS, Beside, Latency, PlanRow, ProbeId, PromiseRow, StartKind, StartRow, Team, UserCounts,
 };
 use canary_core::slo::{Interval, Report};
 use canary_core::text;
@@ -12,7 +12,7 @@ const COLUMNS: &str = "kind,cluster,probe,start,path,from,to,status,met,objectiv
     interval_high,budget_left,burn_1h,burn_6h,burn_1d,burn_3d,coverage,failed,abandoned,warm_pool_missed,\
     previous_attainment,count,share,p50_ms,p90_ms,p99_ms,max_ms,too_few_for,phase,mean_ms,cause,message,\
     busy,paused,attainment_if_busy_were_bad,namespace,template,target_ms,probe_attainment,pool,hours_read,\
-    node_hours,node_hours_per_week,promised_node_hours_per_week";
+    node_hours,node_hours_per_week,promised_node_hours_per_week,promise";
 
 /// Cells by column. What is unknown stays empty.
 #[derive(Clone)]
@@ -61,6 +61,18 @@ impl Row {
             .with("good", counts.within.good)
             .with("total", counts.within.total)
             .maybe("attainment", counts.within.attainment())
+    }
+
+    fn promise(self, promise: &PromiseRow) -> Self {
+        self.text("promise", Some(promise.name.as_deref().unwrap_or(canary_core::startup::USUAL_PROMISE)))
+            .maybe("status", promise.status)
+            .maybe("met", promise.met)
+            .maybe("objective", promise.objective)
+            .maybe("target_ms", promise.target_ms)
+            .interval(promise.interval)
+            .maybe("budget_left", promise.budget_left)
+            .users(promise.counts)
+            .maybe("cause", promise.cause)
     }
 
     fn beside(self, beside: &Beside) -> Self {
@@ -139,6 +151,9 @@ fn rows(report: &Report) -> Vec<Row> {
         rows.push(row("users").users(users.counts));
         rows.extend(users.paths.iter().map(|latency| row("users-path").latency(latency)));
     }
+    rows.extend(
+        report.promises.iter().map(|it| Row::new("promise").text("cluster", it.cluster.as_deref()).promise(it)),
+    );
     rows.extend(report.teams.iter().flat_map(|team| team_rows(team, report.period)));
     rows.extend(report.plans.iter().map(plan_row));
     for slo in &report.slos {
@@ -171,6 +186,9 @@ fn team_rows(team: &Team, period: Period) -> Vec<Row> {
         .beside(&team.starts.beside);
     let mut rows = vec![whole];
     rows.extend(team.starts.by_kind().map(|(kind, starts)| row("team-start").starts(kind, starts)));
+    if team.promises.iter().any(|promise| promise.name.is_some()) {
+        rows.extend(team.promises.iter().map(|promise| row("team-promise").promise(promise)));
+    }
     for template in &team.templates {
         let row = row("team-template").text("template", template.template.as_deref());
         rows.extend(template.starts.by_kind().map(|(kind, starts)| row.clone().starts(kind, starts)));
@@ -182,6 +200,8 @@ fn plan_row(plan: &PlanRow) -> Row {
     Row::new("plan")
         .text("cluster", plan.cluster.as_deref())
         .text("pool", plan.pool.as_deref())
+        .maybe("status", plan.status)
+        .maybe("met", plan.kept)
         .maybe("objective", plan.promised_share)
         .maybe("target_ms", plan.promised_within_ms)
         .with("good", plan.within)

@@ -21,7 +21,7 @@ pub fn page(report: &Report) -> String {
         }
         main {
             @if !report.teams.is_empty() { (teams(report)) }
-            @for table in tables::shown(report, &[users::by_template, users::plans]) { (table.html()) }
+            @for table in tables::shown(report, &[users::promises, users::by_template, users::plans]) { (table.html()) }
             @match report.slos.as_slice() {
                 [] => {},
                 [only] => (one_probe(report, only)),

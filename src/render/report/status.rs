@@ -35,12 +35,16 @@ impl ShownStatus {
 
     /// `None` without an objective.
     pub fn of_team(team: &Team) -> Option<Self> {
-        Some(match team.status? {
+        team.status.map(Self::of_starts)
+    }
+
+    pub fn of_starts(status: SloStatus) -> Self {
+        match status {
             SloStatus::Missed => Self::Missed,
             SloStatus::LowCoverage => Self::LowCoverage,
             SloStatus::NoData | SloStatus::TooFew => Self::TooFewStarts,
             SloStatus::Met => Self::Met,
-        })
+        }
     }
 
     fn after_a_count(self) -> &'static str {

@@ -42,6 +42,7 @@ impl TextTable {
 pub fn all(report: &Report) -> Vec<TextTable> {
     let tables = [
         users::teams,
+        users::promises,
         users::by_template,
         users::plans,
         objectives,

@@ -143,6 +143,8 @@ fn a_plans_promise_and_what_came_of_it_are_in_every_format() {
         promised_share: Some(0.95),
         promised_within_ms: Some(60_000.0),
         promised_node_hours_per_week: Some(200.0),
+        status: Some(canary_core::slo::report::SloStatus::Missed),
+        kept: Some(false),
         within: 3,
         judged: 4,
         share_within: Some(0.75),
@@ -153,9 +155,9 @@ fn a_plans_promise_and_what_came_of_it_are_in_every_format() {
     };
     let report = Report { plans: vec![plan], ..report([good(0)], &terms()) };
     for text in for_people(&report) {
-        let places =
-            ["warm/cpu", "95% in 60 s", "75% (3/4)", "200.0", "252.0", "504.0 in 336.0 h"].map(|it| text.find(it));
+        let places = ["warm/cpu", "MISSED", "95% in 60 s", "75% (3/4)", "200.0", "252.0", "504.0 in 336.0 h"]
+            .map(|it| text.find(it));
         assert!(places[0].is_some() && places.is_sorted(), "{text}");
     }
-    assert!(ReportFormat::Csv.render(&report).contains(",60000,,warm/cpu,336,504,252,200\n"));
+    assert!(ReportFormat::Csv.render(&report).contains(",60000,,warm/cpu,336,504,252,200,"));
 }

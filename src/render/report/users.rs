@@ -2,7 +2,8 @@
 
 use canary_core::slo::Report;
 use canary_core::slo::recent_teams::OTHER_TEAMS;
-use canary_core::slo::report::{Beside, Breakdown, Percentile, StartRow, Team};
+use canary_core::slo::report::{Beside, Breakdown, Percentile, PlanRow, PromiseRow, StartRow, Team};
+use canary_core::startup::USUAL_PROMISE;
 use canary_core::text;
 
 use super::format;
@@ -50,7 +51,51 @@ pub fn team_notes(report: &Report) -> Vec<String> {
 }
 
 pub fn objective(team: &Team) -> String {
-    match (team.objective, team.target_ms) {
+    match team.promises.as_slice() {
+        [_, _, ..] => format!("{} promises", team.promises.len()),
+        _ => goal(team.objective, team.target_ms),
+    }
+}
+
+pub fn promise_name(promise: &PromiseRow) -> String {
+    text::quote(promise.name.as_deref().unwrap_or(USUAL_PROMISE))
+}
+
+/// With only the usual promise, the teams' table says it all.
+pub fn promises(report: &Report) -> TextTable {
+    let words = ["Promise", "Team", "Status", "Objective"];
+    let mut table = TextTable::by_cluster("Real users by promise", &words, &["Within it", "95% interval"]);
+    table.columns.push(Column { heading: "Main cause when late", is_figure: false });
+    let of_teams = teams_worst_first(report).into_iter().filter(|team| team.promises.len() > 1);
+    let of_teams = of_teams.flat_map(|team| team.promises.iter().map(|promise| (team.namespace.as_str(), promise)));
+    let rows = report.promises.iter().map(|promise| ("(all)", promise)).chain(of_teams);
+    for (team, promise) in rows.filter(|_| report.promises.iter().any(|promise| promise.name.is_some())) {
+        let cells = [
+            text::quote(team),
+            promise.status.map_or(NOTHING.into(), |status| ShownStatus::of_starts(status).to_string()),
+            goal(promise.objective, promise.target_ms),
+            format::share_of(promise.counts.within),
+            format::interval(promise.interval),
+            promise.cause.map_or(NOTHING.into(), |code| code.to_string()),
+        ];
+        table.row(&promise.cluster, &promise_name(promise), cells);
+    }
+    let all = table.rows.len();
+    table.rows.truncate(MOST_TEMPLATE_ROWS);
+    table.note_rest(all);
+    table
+}
+
+/// Whether it kept its promise, in a word.
+pub fn plan_verdict(plan: &PlanRow) -> String {
+    match plan.status.map(ShownStatus::of_starts) {
+        Some(ShownStatus::Met) => "kept".into(),
+        status => status.map_or(NOTHING.into(), |status| status.to_string()),
+    }
+}
+
+pub fn goal(objective: Option<f64>, target_ms: Option<f64>) -> String {
+    match (objective, target_ms) {
         (Some(objective), target_ms) => format::share_in(objective, target_ms),
         (None, Some(target_ms)) => format!("none; promised {}", text::span_ms(target_ms)),
         (None, None) => "none".into(),
@@ -98,10 +143,11 @@ pub fn by_template(report: &Report) -> TextTable {
 pub fn plans(report: &Report) -> TextTable {
     let figures =
         ["Promised", "Users got", "95% interval", "Promised node-hours a week", "Spent a week", "Spent in all"];
-    let mut table = TextTable::by_cluster("The warm pool's plan", &["Pool"], &figures);
+    let mut table = TextTable::by_cluster("The warm pool's plan", &["Pool", "Promise"], &figures);
     let hours = |hours: Option<f64>| hours.map_or(NOTHING.into(), |hours| format!("{hours:.1}"));
     for plan in &report.plans {
         let cells = [
+            plan_verdict(plan),
             plan.promised_share.map_or(NOTHING.into(), |share| format::share_in(share, plan.promised_within_ms)),
             plan.promised_share.map_or(NOTHING.into(), |_| format::share_of(plan.starts())),
             format::interval(plan.interval),
@@ -112,8 +158,6 @@ pub fn plans(report: &Report) -> TextTable {
         table.row(&plan.cluster, plan.pool.as_deref().unwrap_or(NOTHING), cells);
     }
     table.note(true, "Node-hours are of all the pool's nodes, users' too. A weekly figure needs a week of readings.");
-    let shares_a_cluster = report.plans.windows(2).any(|pair| pair[0].cluster == pair[1].cluster);
-    table.note(shares_a_cluster, "What users got is of the whole cluster, since a start does not name its pool.");
     let lacks_a_promise = report.plans.iter().any(|plan| plan.promised_share.is_none());
     table.note(lacks_a_promise, "A promise is the [promise] of a plan that --config names.");
     table

@@ -27,13 +27,25 @@ pub enum SizeFormat {
 
 impl SizeFormat {
     /// Ends with a newline.
-    pub fn render(self, sizing: &Sizing) -> String {
+    pub fn render(self, pools: &[Sizing]) -> String {
+        let title = |sizing: &Sizing| match sizing.pool.as_ref().filter(|_| pools.len() > 1) {
+            Some(pool) => format!("{TITLE}: {pool}"),
+            None => TITLE.into(),
+        };
+        let each = |render: &dyn Fn(&Sizing) -> String| Vec::from_iter(pools.iter().map(render));
         match self {
-            Self::Table => terminal(sizing),
+            Self::Table if pools.len() > 1 => each(&|it| format!("== {} ==\n{}", title(it), terminal(it))).join("\n"),
+            Self::Table => each(&terminal).concat(),
             // Plain data with string keys always serializes.
-            Self::Json => serde_json::to_string(sizing).unwrap_or_default() + "\n",
-            Self::Markdown => markdown(sizing),
-            Self::Html => html(sizing),
+            Self::Json => each(&|sizing| serde_json::to_string(sizing).unwrap_or_default() + "\n").concat(),
+            Self::Markdown => each(&|sizing| markdown(&title(sizing), sizing)).join("\n"),
+            Self::Html => {
+                let body = html! {
+                    main { @for sizing in pools { (html(&title(sizing), sizing)) } }
+                    footer.quiet { "Made by spaces-canary " (env!("CARGO_PKG_VERSION")) ". Every figure is simulated." }
+                };
+                page(TITLE, include_str!("size.css"), body)
+            }
         }
     }
 }
@@ -53,9 +65,9 @@ fn terminal(sizing: &Sizing) -> String {
     sections.join("\n")
 }
 
-fn markdown(sizing: &Sizing) -> String {
+fn markdown(title: &str, sizing: &Sizing) -> String {
     let loud = mismatch(&sizing.answer).into_iter().chain([words::headline(sizing)]);
-    let mut sections = vec![format!("# {TITLE}\n")];
+    let mut sections = vec![format!("# {}\n", escape_markdown(title))];
     sections.extend(loud.map(|sentence| format!("**{}**\n", escape_markdown(&sentence))));
     sections.extend(words::summary(sizing).iter().map(|sentence| escape_markdown(sentence) + "\n"));
     sections.extend(words::next_step(sizing).map(|(title, code)| format!("## {title}\n\n```\n{code}```\n")));
@@ -65,16 +77,16 @@ fn markdown(sizing: &Sizing) -> String {
     sections.join("\n")
 }
 
-fn html(sizing: &Sizing) -> String {
+fn html(title: &str, sizing: &Sizing) -> maud::Markup {
     let (answer, notes) = (&sizing.answer, words::notes(sizing));
-    let body = html! {
+    html! {
         header {
-            h1 { (TITLE) }
+            h1 { (title) }
             @if let Some(mismatch) = mismatch(answer) { p.headline.bad { (mismatch) } }
             p.headline { (words::headline(sizing)) }
             @for sentence in words::summary(sizing) { p { (sentence) } }
         }
-        main {
+        div {
             @if answer.starts_by_hour_of_week.iter().any(Option::is_some) {
                 section.card { div.charts { (charts::week(answer)) (charts::cost_against_share(answer)) } }
             }
@@ -82,7 +94,5 @@ fn html(sizing: &Sizing) -> String {
             @for table in tables::all(sizing) { (table.html()) }
             @if !notes.is_empty() { section.card { h2 { "Notes" } ul { @for note in &notes { li { (note) } } } } }
         }
-        footer.quiet { "Made by spaces-canary " (env!("CARGO_PKG_VERSION")) ". Every figure is simulated." }
-    };
-    page(TITLE, include_str!("size.css"), body)
+    }
 }

@@ -158,7 +158,8 @@ impl Canary<'_> {
     }
 
     fn watch_users(&mut self) {
-        let mut teams = RecentTeams::new(Vec::new(), 20, Some(0.95), Vec::new());
+        let mut teams =
+            RecentTeams::new(Vec::new(), 20, canary_core::startup::Promises::with_objective(Some(0.95)), Vec::new());
         for (n, team) in (0..self.case.hours * 2).flat_map(|n| (0..5).map(move |team| (n, team))) {
             let is_slow = team == 0 && n % 2 == 0;
             let result: StartResult = from_json(json!({

@@ -10,7 +10,7 @@ fn source<'a>(answer: &'a Value, part: &str) -> (&'a str, &'a str) {
     (part["value"].as_str().unwrap(), part["source"].as_str().unwrap())
 }
 
-fn set_quota(lab: &Lab, amounts: Value) {
+pub fn set_quota(lab: &Lab, amounts: Value) {
     let amounts = amounts.as_object().unwrap();
     let resources = Vec::from_iter(amounts.iter().map(|(name, amount)| json!({"name": name, "nominalQuota": amount})));
     let flavors = json!([{"name": "ml-m5-12xlarge", "resources": resources}]);
@@ -62,7 +62,9 @@ fn each_of_two_pools_gets_a_plan_that_sets_only_its_own_size() {
     crate::warm_pools::add_second_pool(&lab);
     lab::demand::write(&mut fs::File::create(lab.scratch().join("demand.csv")).unwrap(), 5, 1).unwrap();
     let size = |args: &str| canary(&lab, &format!("size --demand demand.csv --try 1 {args}")).finish();
-    size("").exits(2).says("overprovisioning/spaces-placeholder-cpu and second-pool/second");
+    let each = Vec::from_iter(json_lines(&size("--json").exits(0).stdout).into_iter().map(|mut it| it["pool"].take()));
+    assert_eq!(each, ["overprovisioning/spaces-placeholder-cpu", "second-pool/second"]);
+    size("--write-plan second.toml").exits(2).says("overprovisioning/spaces-placeholder-cpu and second-pool/second");
     size("--pool second-pool/second --write-plan second.toml").exits(0);
     canary(&lab, "pool apply --plan second.toml --yes").finish().exits(0);
     let replicas = |namespace, name| lab.get("Deployment", namespace, name).unwrap()["spec"]["replicas"].clone();

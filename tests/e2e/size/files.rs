@@ -25,7 +25,7 @@ fn the_written_plan_replays_as_it_was_advised_and_keeps_its_workshops() {
     size_in(&folder, &burst.replace("--burst 30", "--burst 50")).exits(0).says("no longer has 6 on 2040-01-14");
     assert!(plan().matches("2040-01-14").count() == 1 && plan().contains("placeholders = 10"), "{}", plan());
     let elsewhere = format!("--demand demand.csv {MODEL} --time-zone Asia/Tokyo --write-plan plan.toml");
-    size_in(&folder, &elsewhere).exits(2).says("dated windows are in UTC");
+    size_in(&folder, &elsewhere).exits(2).says("windows that it keeps are in UTC");
     advise().exits(0);
     assert!(["mon-fri", "2040-01-14", "09:45"].iter().all(|kept| plan().contains(kept)), "{}", plan());
 }
@@ -65,10 +65,37 @@ fn a_printed_plan_keeps_the_workshops_of_the_configs_whatever_it_is_compared_wit
         assert!(plan.contains("2040-01-14") && plan.contains("placeholders = 3") == asked.contains("burst"), "{plan}");
     }
     let saved = size_in(&folder, &format!("--demand demand.csv {MODEL} --write-plan today.toml"));
-    saved.exits(0).says("no longer has the comment `the night shift`");
+    saved.exits(0);
     size_in(&folder, &format!("--demand demand.csv {MODEL} --try 2 --write-plan today.toml")).exits(0);
     let plan = fs::read_to_string(folder.path().join("today.toml")).unwrap();
     assert!(plan.contains("placeholders = 7 # the exam") && plan.matches("Written by").count() == 1, "{plan}");
+    assert!(plan.contains("# the night shift\n[[window]]\ndays = 'sat'") && !plan.contains("mon-fri"), "{plan}");
+}
+
+#[test]
+fn a_course_is_one_window_that_later_advice_keeps_and_an_exam_may_overlap() {
+    let folder = with_demand();
+    let size = |args: &str| size_in(&folder, &format!("{MODEL} --write-plan plan.toml {args}"));
+    let windows = || {
+        fs::read_to_string(folder.path().join("plan.toml")).unwrap().parse::<toml::Table>().unwrap()["window"].clone()
+    };
+    let course = "--burst 30 --over 2m --cpu 8 --for 2h --days tue,thu --last-day 2040-04-30 --at";
+    size(&format!("{course} 2040-01-09T10:00 --name ml-101")).exits(0);
+    let expected = json!({
+        "name": "ml-101", "days": "tue,thu", "first_day": "2040-01-10", "last_day": "2040-04-30",
+        "from": "09:45", "to": "12:00", "placeholders": 6,
+    });
+    assert_eq!(json!(windows()), json!([expected]));
+    let exam = size("--burst 5 --cpu 8 --at 2040-02-14T11:00").exits(0).stdout;
+    assert!(exam.contains("It overlaps ml-101") && json!(windows())[1]["placeholders"] == 6, "{exam}");
+    size(&format!("{course} 2040-01-09T00:05")).exits(0);
+    assert_has(&json!(windows())[2], json!({"days": "mon,wed", "first_day": "2040-01-09", "from": "23:50"}));
+    size(&format!("{course} 2040-05-01T10:00")).exits(2).says("--last-day is before");
+
+    size("--demand demand.csv").exits(0);
+    let advised = json!(windows());
+    size("--demand demand.csv").exits(0);
+    assert!(advised.as_array().unwrap().contains(&expected) && advised == json!(windows()), "{advised:#}");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! `size`: the advice, its formats, and the simulator against real controllers and the lab.
 
 mod against_the_lab;
-mod cluster;
+pub mod cluster;
 mod files;
 
 use std::fs;

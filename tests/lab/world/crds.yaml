@@ -22,6 +22,7 @@ types:
   taints: [{key!: string, value: string, effect!: NoSchedule|PreferNoSchedule|NoExecute}]
   resources: {requests: quantities, limits: quantities}
   reference: {name!: string, namespace: string}
+  volumes: [{name!: string, persistentVolumeClaimName!: string, mountPath!: string}]
   idleShutdown: {enabled!: boolean, idleTimeoutInMinutes!: integer, detection!: any}
   usage: [{name!: string, resources!: [{name!: string, total: quantity, borrowed: quantity}]}]
   queueStatus:
@@ -57,6 +58,7 @@ kinds:
         image: string
         resources: resources
         storage: {size: quantity, storageClassName: string, mountPath: string}
+        volumes: volumes
         nodeSelector: strings
         affinity: affinity
         tolerations: tolerations
@@ -84,6 +86,7 @@ kinds:
         defaultResources: resources
         resourceBounds: {resources: any}
         primaryStorage: {defaultSize: quantity, minSize: quantity, maxSize: quantity, defaultStorageClassName: string, defaultMountPath: string}
+        defaultVolumes: volumes
         defaultNodeSelector: strings
         defaultAffinity: affinity
         defaultTolerations: tolerations

@@ -66,9 +66,8 @@ pub fn fits_the_limits(survey: &Survey, deployment: &Deployment, plan: &Plan, ou
 
 /// The first of the largest sizes from now on. A dated window that is over counts for nothing.
 pub fn coming_peak(plan: &Plan, now: Timestamp) -> SizeChange {
-    let present = SizeChange { at: now, placeholders: plan.wanted_at(now) };
     let larger = |peak: SizeChange, next: SizeChange| if next.placeholders > peak.placeholders { next } else { peak };
-    plan.next_changes(now).into_iter().fold(present, larger)
+    plan.next_changes(now).into_iter().fold(plan.size_at(now), larger)
 }
 
 pub fn frees_its_nodes(survey: &Survey, deployment: &Deployment, plan: &Plan, out: &mut Findings) -> Seen<()> {

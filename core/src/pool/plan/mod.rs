@@ -1,24 +1,28 @@
 //! A plan: how many placeholders a warm pool has, by the wall clock of one time zone.
 
 mod days;
+mod file;
 mod parse;
 #[cfg(test)]
 mod tests;
 mod window;
 mod write;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
 pub use days::Days;
+pub use file::PlanFile;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+pub use parse::{date, window_name};
 use serde::{Deserialize, Serialize};
-pub use window::{When, Window, skipped_on};
+pub use window::{Term, When, Window, skipped_on};
 
+use super::belonging::Belonging;
 use crate::objects::{Deployment, Extended, Quantity};
 use crate::typed;
 
@@ -56,10 +60,12 @@ pub struct Requests {
 }
 
 /// From `at`, the plan wants this many placeholders.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SizeChange {
     pub at: Timestamp,
     pub placeholders: usize,
+    /// The one that decides. `None` outside every window.
+    pub window: Option<Window>,
 }
 
 impl Plan {
@@ -68,19 +74,49 @@ impl Plan {
         Self { time_zone, placeholders, windows: Vec::new(), pool: None, promise: None }
     }
 
+    /// Whether a start that belongs there can be of this plan's pool.
+    pub fn may_be_for(&self, start: Belonging) -> bool {
+        match start {
+            Belonging::Pool(name) => self.pool.as_ref().is_none_or(|pool| pool.to_string() == *name),
+            Belonging::NoPool => false,
+            Belonging::Unknown => true,
+        }
+    }
+
     pub fn wanted_at(&self, at: Timestamp) -> usize {
+        self.size_at(at).placeholders
+    }
+
+    pub fn size_at(&self, at: Timestamp) -> SizeChange {
         let open = self.spells(at, at).filter(|spell| spell.from <= at && at < spell.to);
-        let ruling = open.max_by_key(|spell| (spell.window.is_dated(), spell.from));
-        ruling.map_or(self.placeholders, |spell| spell.window.placeholders)
+        self.size_by(open.map(|spell| spell.rank).max(), at)
+    }
+
+    fn size_by(&self, ruling: Option<Rank>, at: Timestamp) -> SizeChange {
+        let window = ruling.map(|rank| self.windows[rank.place]);
+        SizeChange { at, placeholders: window.map_or(self.placeholders, |window| window.placeholders), window }
     }
 
     /// Each change of size later than `after`, up to and with `until`, in order.
     pub fn changes(&self, after: Timestamp, until: Timestamp) -> Vec<SizeChange> {
-        let edges = self.spells(after, until).flat_map(|spell| [spell.from, spell.to]);
-        let edges: BTreeSet<Timestamp> = edges.filter(|edge| after < *edge && *edge <= until).collect();
-        let mut size = self.wanted_at(after);
-        let sizes = edges.into_iter().map(|at| SizeChange { at, placeholders: self.wanted_at(at) });
-        sizes.filter(|change| std::mem::replace(&mut size, change.placeholders) != change.placeholders).collect()
+        // A window that ends as it begins again is closed first.
+        let mut edges: BTreeMap<Timestamp, Vec<(bool, Rank)>> = BTreeMap::new();
+        for Spell { rank, from, to } in self.spells(after, until).filter(|spell| spell.from < spell.to) {
+            edges.entry(from).or_default().push((true, rank));
+            edges.entry(to).or_default().push((false, rank));
+        }
+        let (mut open, mut size, mut changes) = (BTreeSet::new(), self.placeholders, Vec::new());
+        for (at, mut turns) in edges.into_iter().take_while(|(at, _)| *at <= until) {
+            turns.sort_unstable();
+            for (opens, rank) in turns {
+                _ = if opens { open.insert(rank) } else { open.remove(&rank) };
+            }
+            let change = self.size_by(open.last().copied(), at);
+            if std::mem::replace(&mut size, change.placeholders) != change.placeholders && at > after {
+                changes.push(change);
+            }
+        }
+        changes
     }
 
     /// Those of the coming year.
@@ -98,37 +134,65 @@ impl Plan {
         self.windows.iter().map(|window| window.placeholders).fold(self.placeholders, usize::max)
     }
 
-    /// The most that it would want while this dated window is open, if it had no dated windows.
-    pub fn usual_during(&self, dated: &Window) -> usize {
+    /// The size that this window takes the place of, at most. Below it, the window lowers the pool.
+    pub fn usual_during(&self, window: &Window) -> usize {
+        if !window.is_dated() {
+            return self.placeholders;
+        }
         let mut weekly = self.clone();
         weekly.windows.retain(|window| !window.is_dated());
-        let When::Date(day) = dated.when else { return weekly.peak() };
-        let edges = dated.edges(day).map(|edges| edges.map(|edge| self.time_zone.to_timestamp(edge)));
-        let Some([Ok(from), Ok(to)]) = edges else { return weekly.peak() };
-        let changes = weekly.changes(from, to).into_iter().filter(|change| change.at < to);
-        changes.map(|change| change.placeholders).fold(weekly.wanted_at(from), usize::max)
+        let most = |Spell { from, to, .. }| {
+            let changes = weekly.changes(from, to).into_iter().filter(|change| change.at < to);
+            changes.map(|change| change.placeholders).fold(weekly.wanted_at(from), usize::max)
+        };
+        self.first_year_of(window).into_iter().map(most).max().unwrap_or(self.placeholders)
     }
 
-    /// Takes over the `earlier` plan's dated windows. A workshop's grows with the plan, and a holiday's stays small.
-    pub fn keep_dates_of(&mut self, earlier: &Self) {
-        for old in earlier.windows.iter().filter(|old| old.is_dated()) {
-            if self.windows.iter().all(|new| !new.has_the_times_of(old)) {
-                let is_workshop = old.placeholders > 0 && old.placeholders >= earlier.usual_during(old);
-                let least = if is_workshop { self.usual_during(old) } else { 0 };
-                self.windows.push(Window { placeholders: old.placeholders.max(least), ..*old });
+    /// The other workshops and courses that are open at some time with this one.
+    pub fn events_during(&self, window: &Window) -> Vec<Window> {
+        let mut places = BTreeSet::new();
+        for ours in self.first_year_of(window) {
+            let open = self.spells(ours.from, ours.to).filter(|theirs| theirs.from < ours.to && ours.from < theirs.to);
+            places.extend(open.map(|theirs| theirs.rank.place));
+        }
+        let is_event = |other: &Window| other != window && !other.is_every_week() && other.placeholders > 0;
+        places.into_iter().map(|place| self.windows[place]).filter(is_event).collect()
+    }
+
+    fn first_year_of(&self, window: &Window) -> Vec<Spell> {
+        let alone = Self { windows: vec![*window], ..Self::fixed(self.time_zone.clone(), 0) };
+        let first = window.when.term().first.and_then(|day| self.time_zone.to_timestamp(day.into()).ok());
+        first.map_or(Vec::new(), |from| alone.spells(from, from.checked_add(HORIZON).unwrap_or(from)).collect())
+    }
+
+    /// Takes over these windows of the `earlier` plan, but for any that this one has with a new size. One that raised
+    /// the pool grows with the plan, and a holiday's stays small.
+    pub fn keep(&mut self, windows: &[Window], earlier: &Self, advised: &[Window]) {
+        let typed = Vec::from_iter(self.windows.iter().copied().filter(|window| !advised.contains(window)));
+        for old in windows.iter().filter(|old| !typed.iter().any(|new| new.stands_for(old))) {
+            self.windows
+                .retain(|new| !(advised.contains(new) && new.stands_for(old) && new.placeholders <= old.placeholders));
+            self.windows.push(*old);
+        }
+        for place in 0..self.windows.len() {
+            let old = self.windows[place];
+            if windows.contains(&old) && old.placeholders > 0 && old.placeholders >= earlier.usual_during(&old) {
+                self.windows[place].placeholders = old.placeholders.max(self.usual_during(&old));
             }
         }
     }
 
     /// The windows' occurrences that may touch this time. One that began the day before may still be open.
-    fn spells(&self, from: Timestamp, to: Timestamp) -> impl Iterator<Item = Spell<'_>> {
+    fn spells(&self, from: Timestamp, to: Timestamp) -> impl Iterator<Item = Spell> {
         let [first, last] = [from, to].map(|at| self.time_zone.to_datetime(at).date());
         let days = std::iter::successors(first.yesterday().ok(), |day| day.tomorrow().ok());
         let on = move |day: Date| {
-            self.windows.iter().filter(move |window| window.when.includes(day)).filter_map(move |window| {
+            let begun = self.windows.iter().enumerate().filter(move |(_, window)| window.when.includes(day));
+            begun.filter_map(move |(place, window)| {
                 // A time that comes twice means the first, so the pool is not resized back and forth that night.
                 let [from, to] = window.edges(day)?.map(|edge| self.time_zone.to_timestamp(edge).ok());
-                Some(Spell { window, from: from?, to: to? })
+                let rank = Rank { is_dated: window.is_dated(), placeholders: window.placeholders, place };
+                Some(Spell { rank, from: from?, to: to? })
             })
         };
         days.take_while(move |day| *day <= last).flat_map(on)
@@ -136,10 +200,18 @@ impl Plan {
 }
 
 /// One occurrence of a window.
-struct Spell<'a> {
-    window: &'a Window,
+struct Spell {
+    rank: Rank,
     from: Timestamp,
     to: Timestamp,
+}
+
+/// Of the open windows, the greatest decides.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    is_dated: bool,
+    placeholders: usize,
+    place: usize,
 }
 
 /// A pool's Deployment, spelt `namespace/name`.

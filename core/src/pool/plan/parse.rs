@@ -1,17 +1,19 @@
 //! Reads a plan, and names the line of the first thing wrong with it.
 
+use internment::Intern;
 use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::{Plan, Promise, Requests, When, Window};
+use super::{Plan, Promise, Requests, Term, When, Window};
 use crate::objects::Quantity;
 use crate::text;
 use crate::typed::{self, SyntaxError};
 
-/// Every pair is checked for overlap. This is a window for each hour of the week, several times over.
+/// A window for each hour of the week, several times over.
 const MAX_WINDOWS: usize = 1_000;
+const LONGEST_NAME: usize = 63;
 
 type Field = Spanned<Value>;
 
@@ -29,8 +31,11 @@ struct PlanToml {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a [[window]] table")]
 struct WindowTable {
+    name: Option<Field>,
     days: Option<Field>,
     date: Option<Field>,
+    first_day: Option<Field>,
+    last_day: Option<Field>,
     from: Option<Field>,
     to: Option<Field>,
     placeholders: Field,
@@ -85,35 +90,49 @@ impl Reader<'_> {
         if let Some(extra) = tables.get(MAX_WINDOWS) {
             return Err(self.mistake(extra, format!("a plan has at most {MAX_WINDOWS} windows")));
         }
-        let mut windows: Vec<Window> = Vec::new();
-        for table in tables {
-            let window = self.window(table, zone)?;
-            if let Some(earlier) = windows.iter().position(|earlier| earlier.overlaps(&window)) {
-                let (line, other) = (self.line(&tables[earlier]), windows[earlier]);
-                let problem = format!(
-                    "this window ({window}) overlaps the one on line {line} ({other}): end one where the other begins"
+        tables.iter().map(|table| self.window(table, zone)).collect()
+    }
+
+    fn when(&self, table: &Spanned<WindowTable>) -> Result<When, SyntaxError> {
+        let fields = table.get_ref();
+        let day = |field: &Option<Field>| field.as_ref().map(|field| self.read(field, date)).transpose();
+        let term = Term { first: day(&fields.first_day)?, last: day(&fields.last_day)? };
+        let when = match (&fields.days, day(&fields.date)?, term.first, term.last) {
+            (Some(days), None, ..) => When::Weekly(self.read(days, str::parse)?, term),
+            (None, Some(day), None, None) => When::Dated(day, day),
+            (None, None, Some(first), Some(last)) => When::Dated(first, last),
+            (_, Some(_), ..) => {
+                return Err(
+                    self.mistake(table, "`date` is one day, and goes without `days`, `first_day` and `last_day`")
                 );
-                return Err(self.mistake(table, problem));
             }
-            windows.push(window);
+            _ => {
+                return Err(self.mistake(table, "a window needs `days`, or `date`, or both `first_day` and `last_day`"));
+            }
+        };
+        match (term.first.zip(term.last), &fields.last_day) {
+            (Some((first, last)), Some(field)) if last < first => {
+                Err(self.mistake(field, format!("the last day is before the first, {first}: check its year")))
+            }
+            (Some((first, _)), _) if !first.series(jiff::Span::new().days(1)).take(7).any(|day| when.includes(day)) => {
+                Err(self.mistake(table, "none of its `days` lies between its first and its last day"))
+            }
+            _ => Ok(when),
         }
-        Ok(windows)
     }
 
     fn window(&self, table: &Spanned<WindowTable>, zone: &TimeZone) -> Result<Window, SyntaxError> {
-        let fields = table.get_ref();
-        let when = match (&fields.days, &fields.date) {
-            (Some(days), None) => When::Weekly(self.read(days, str::parse)?),
-            (None, Some(day)) => When::Date(self.read(day, date)?),
-            _ => return Err(self.mistake(table, "a window needs either `days` or `date`, and not both")),
-        };
+        let (fields, when) = (table.get_ref(), self.when(table)?);
+        let name = fields.name.as_ref().map(|name| self.read(name, window_name)).transpose()?;
         let placeholders = self.size(&fields.placeholders)?;
         let (from, to) = match (&fields.from, &fields.to) {
             (Some(from), Some(to)) => (from, to),
-            (None, None) => return Ok(Window { when, from: Time::midnight(), to: Time::midnight(), placeholders }),
+            (None, None) => {
+                return Ok(Window { name, when, from: Time::midnight(), to: Time::midnight(), placeholders });
+            }
             _ => return Err(self.mistake(table, "a window needs both `from` and `to`, or neither for the whole day")),
         };
-        let window = Window { when, from: self.read(from, time)?, to: self.read(to, end_time)?, placeholders };
+        let window = Window { name, when, from: self.read(from, time)?, to: self.read(to, end_time)?, placeholders };
         if window.from == window.to && !window.is_whole_day() {
             return Err(
                 self.mistake(to, "the window ends when it begins. For the whole day, leave out `from` and `to`")
@@ -188,8 +207,14 @@ fn quantity(text: &str) -> Result<Quantity, String> {
     if amount < Quantity::ZERO { Err(format!("`{text}` is negative: write 0 or more")) } else { Ok(amount) }
 }
 
+pub fn window_name(text: &str) -> Result<Intern<String>, String> {
+    let name = text::clean(text).trim().to_owned();
+    let is_valid = (1..=LONGEST_NAME).contains(&name.chars().count());
+    is_valid.then(|| Intern::new(name)).ok_or_else(|| format!("a window's name has 1 to {LONGEST_NAME} characters"))
+}
+
 /// Only the year first, since 01/02/2027 is two different days.
-fn date(text: &str) -> Result<Date, String> {
+pub fn date(text: &str) -> Result<Date, String> {
     let day = Date::strptime("%Y-%m-%d", text.trim().replace('/', "-")).ok().filter(|day| day.year() >= 1970);
     day.ok_or_else(|| format!("`{text}` is not a date: write year, month and day, as in \"2027-01-14\""))
 }

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use jiff::civil::Time;
-use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, Value, value};
+use toml_edit::{ArrayOfTables, DocumentMut, Table, Value, value};
 
-use super::{Plan, Promise, Requests, When, Window};
+use super::{Plan, Promise, Requests, Term, When, Window};
 use crate::objects::Quantity;
 
 impl Plan {
@@ -14,25 +14,7 @@ impl Plan {
         self.document().to_string()
     }
 
-    /// With the comments that the text of an `earlier` plan has on the keys and the windows that stay.
-    pub fn to_toml_in_place_of(&self, earlier: &str) -> String {
-        let mut new = self.document();
-        let (Ok(plan), Ok(old)) = (Self::parse(earlier), earlier.parse::<DocumentMut>()) else {
-            return new.to_string();
-        };
-        copy_comments(&old, &mut new);
-        let old_tables = || old.get("window").and_then(Item::as_array_of_tables).into_iter().flatten();
-        let new_tables = new.get_mut("window").and_then(Item::as_array_of_tables_mut);
-        for (window, table) in self.windows.iter().zip(new_tables.into_iter().flat_map(ArrayOfTables::iter_mut)) {
-            if let Some((_, old)) = plan.windows.iter().zip(old_tables()).find(|(old, _)| old.has_the_times_of(window))
-            {
-                copy_comments(old, table);
-            }
-        }
-        new.to_string()
-    }
-
-    fn document(&self) -> DocumentMut {
+    pub(super) fn document(&self) -> DocumentMut {
         let mut plan = DocumentMut::new();
         plan.extend(self.pool.iter().map(|pool| ("pool", pool.to_string())));
         plan["time_zone"] = value(self.time_zone.iana_name().unwrap_or_default());
@@ -43,9 +25,20 @@ impl Plan {
     }
 }
 
-fn window_table(window: &Window) -> Table {
+pub(super) fn window_table(window: &Window) -> Table {
     let mut table = Table::new();
-    table[if window.is_dated() { "date" } else { "days" }] = value(window.when.to_string());
+    table.extend(window.name.map(|name| ("name", name.to_string())));
+    match window.when {
+        When::Dated(first, last) if first == last => table["date"] = value(first.to_string()),
+        when => {
+            if let When::Weekly(days, _) = when {
+                table["days"] = value(days.to_string());
+            }
+            let Term { first, last } = when.term();
+            table.extend(first.map(|day| ("first_day", day.to_string())));
+            table.extend(last.map(|day| ("last_day", day.to_string())));
+        }
+    }
     if !window.is_whole_day() {
         table.extend(["from", "to"].into_iter().zip(times(window)));
     }
@@ -66,16 +59,6 @@ fn promise_table(promise: &Promise) -> Table {
     table
 }
 
-fn copy_comments(old: &Table, new: &mut Table) {
-    *new.decor_mut() = old.decor().clone();
-    for (mut key, item) in new.iter_mut() {
-        if let (Some((old_key, Item::Value(old))), Item::Value(new)) = (old.get_key_value(&key), item) {
-            *key.leaf_decor_mut() = old_key.leaf_decor().clone();
-            *new.decor_mut() = old.decor().clone();
-        }
-    }
-}
-
 fn times(window: &Window) -> [String; 2] {
     let clock = |time: Time| time.strftime("%H:%M").to_string();
     [clock(window.from), if window.to == Time::midnight() { "24:00".into() } else { clock(window.to) }]
@@ -84,16 +67,20 @@ fn times(window: &Window) -> [String; 2] {
 impl fmt::Display for When {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Weekly(days) => days.fmt(f),
-            Self::Date(date) => date.fmt(f),
+            Self::Weekly(days, _) => days.fmt(f),
+            Self::Dated(first, last) if first == last => first.fmt(f),
+            Self::Dated(first, last) => write!(f, "{first} to {last}"),
         }
     }
 }
 
-/// `mon-fri 08:30-19:00`.
+/// `tue,thu 09:45-12:00 from 2027-01-11 until 2027-04-30`.
 impl fmt::Display for Window {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [from, to] = times(self);
-        write!(f, "{} {from}-{to}", self.when)
+        write!(f, "{} {from}-{to}", self.when)?;
+        let When::Weekly(_, Term { first, last }) = self.when else { return Ok(()) };
+        first.map_or(Ok(()), |first| write!(f, " from {first}"))?;
+        last.map_or(Ok(()), |last| write!(f, " until {last}"))
     }
 }

@@ -46,6 +46,8 @@ pub struct Logged {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) template: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) pool: Option<Intern<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) zone: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) path: Option<Path>,
@@ -133,6 +135,7 @@ impl Assembler {
                 .clone(),
             namespace: Some(Intern::new(logged.namespace)),
             template: logged.template.map(Intern::new),
+            pool: logged.pool,
             zone: logged.zone.map(Intern::new),
             path: logged.path,
             already_running: logged.already_running,

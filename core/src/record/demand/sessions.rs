@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::log::{DemandEntry, Logged, OpenSessions, SessionKey};
 use super::watched::Watched;
 use crate::objects::{Object, Pod, Resources, Workspace};
+use crate::pool::belonging::Belonging;
 use crate::startup::{Change, Feed, Note, Observation, Path, Start};
 
 /// A stop and a resume each raise a Workspace's generation, so a jump of this much may hide both.
@@ -87,7 +88,7 @@ impl Sessions {
     }
 
     /// Adds what only following its start can tell.
-    pub fn describe(&mut self, start: &Start, path: Path) {
+    pub fn describe(&mut self, start: &Start, path: Path, pool: Belonging) {
         let meta = &start.request().metadata;
         let is_its_session = |logged: &&mut Logged| {
             let (first, last) = logged.generations;
@@ -96,6 +97,7 @@ impl Sessions {
         let running = self.running.get_mut(&(meta.namespace.clone(), meta.name.clone())).map(|it| &mut it.logged);
         if let Some(logged) = running.into_iter().chain(&mut self.just_ended).find(is_its_session) {
             logged.path = Some(path).filter(|path| *path != Path::Unknown).or(logged.path);
+            logged.pool = pool.pool().or(logged.pool);
             logged.zone = start.volume_zone().filter(|_| start.terms().resumed).or(logged.zone.take());
             self.unsaved.insert(logged.key(), logged.clone());
         }
@@ -181,6 +183,7 @@ impl Sessions {
             requests: workspace.spec.resources.effective().asked(),
             namespace: meta.namespace.clone(),
             template: workspace.template().map(Into::into),
+            pool: None,
             zone: None,
             path: None,
             already_running: self.unlisted > 0,

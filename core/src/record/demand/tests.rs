@@ -137,9 +137,11 @@ fn the_requests_are_the_pods_whichever_is_seen_first() {
 fn a_start_describes_its_own_session_even_once_that_has_ended() {
     let mut watcher =
         Watcher::new(100, &[]).see(110, space("a", 3, 110)).see(111, space("a", 4, 111)).see(112, space("a", 5, 112));
-    watcher
-        .sessions
-        .describe(&Start::new(at(110), space("a", 3, 110), Terms::default(), Snapshot::default()), Path::Cold);
+    watcher.sessions.describe(
+        &Start::new(at(110), space("a", 3, 110), Terms::default(), Snapshot::default()),
+        Path::Cold,
+        Default::default(),
+    );
     let paths: Vec<_> = watcher.save(113).demand().sessions.iter().map(|session| session.path).collect();
     assert_eq!(paths, [Some(Path::Cold), None]);
 }

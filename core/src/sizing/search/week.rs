@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use jiff::civil::{Time, Weekday};
 use jiff::tz::TimeZone;
 
-use crate::pool::plan::{Plan, When, Window, skipped_on};
+use crate::pool::plan::{Plan, Term, When, Window, skipped_on};
 use crate::sizing::calendar::HOURS_A_WEEK;
 use crate::sizing::time::{Ms, QUARTER};
 use crate::sizing::trial::{Counts, Tally};
@@ -53,7 +53,8 @@ impl Week {
             }
         }
         let windows = days_of.into_iter().map(|((from, to, placeholders), days)| Window {
-            when: When::Weekly(days.into_iter().collect()),
+            name: None,
+            when: When::Weekly(days.into_iter().collect(), Term::default()),
             from,
             to,
             placeholders,

@@ -24,6 +24,8 @@ fn a_burst_needs_room_for_all_unless_it_is_slower_than_the_refill() {
 #[test]
 fn the_window_opens_before_the_workshop_and_allows_for_that_hours_usual_users() {
     let workshop = Workshop {
+        name: None,
+        repeats: None,
         spaces: 30,
         size: cpus(8),
         at: at("2027-01-14T10:00:00Z"),
@@ -50,7 +52,8 @@ fn the_window_opens_before_the_workshop_and_allows_for_that_hours_usual_users() 
 fn no_pool_is_advised_for_more_spaces_than_the_quota_admits() {
     let advise = |quota| {
         let question = SizingQuestion { current: Some(Pool::fixed(cpus(2), 20)), ..question() };
-        let workshop = Workshop { spaces: 350, size: cpus(2), at: at(MONDAY), over: 0, lasts: HOUR, quota };
+        let workshop =
+            Workshop { spaces: 350, size: cpus(2), at: at(MONDAY), over: 0, lasts: HOUR, quota, ..Workshop::default() };
         let answer =
             Advisor { history: &DemandHistory::default(), model: &model(48), question: &question }.workshop(workshop);
         let (pool, today) = (answer.workshop.as_ref().unwrap(), answer.candidate(CandidateKind::Current).unwrap());
@@ -66,8 +69,14 @@ fn the_window_is_saved_though_todays_pool_is_enough_replaces_its_old_self_and_lo
     let windows = |spaces, today: &str| {
         let plan = Plan::parse(&format!("time_zone = 'UTC'\nplaceholders = 0\n[[window]]\n{today}")).unwrap();
         let question = SizingQuestion { current: Some(Pool::planned(cpus(2), plan)), ..question() };
-        let workshop =
-            Workshop { spaces, size: cpus(8), at: at("2027-01-14T10:00:00Z"), over: 0, lasts: 3 * HOUR, quota: None };
+        let workshop = Workshop {
+            spaces,
+            size: cpus(8),
+            at: at("2027-01-14T10:00:00Z"),
+            over: 0,
+            lasts: 3 * HOUR,
+            ..Workshop::default()
+        };
         let answer =
             Advisor { history: &DemandHistory::default(), model: &model(48), question: &question }.workshop(workshop);
         let plan = answer.chosen().unwrap().pool.plan().unwrap().clone();
@@ -88,7 +97,7 @@ fn every_start_is_fast_however_the_usual_users_were_packed_before_the_pool_rose(
         let history = history(others.iter().map(|&size| session(at - WEEK - HOUR, 2 * HOUR, size)).collect());
         let question = SizingQuestion { current: Some(Pool::fixed(cpus(2), random.usize(0..4))), ..question() };
         let (spaces, size, over) = (random.usize(10..40), cpus(random.u32(3..9).into()), 2 * MINUTE);
-        let workshop = Workshop { spaces, size, at, over, lasts: 3 * HOUR, quota: None };
+        let workshop = Workshop { spaces, size, at, over, lasts: 3 * HOUR, ..Workshop::default() };
 
         let answer = Advisor { history: &history, model: &model, question: &question }.workshop(workshop);
         assert_eq!(answer.chosen().unwrap().share, Some(1.0), "{workshop:?} beside {others:?}");

@@ -143,7 +143,7 @@ impl Trace {
 
     fn replay(&self) -> trace::ReplayedTrace {
         let text: String = self.0.iter().map(|line| format!("{line}\n")).collect();
-        trace::replay(text.as_bytes(), PlaceholderRule::default(), Duration::from_secs(30)).unwrap()
+        trace::replay(text.as_bytes(), PlaceholderRule::default(), &Default::default()).unwrap()
     }
 
     /// The messages and fixes of its causes.

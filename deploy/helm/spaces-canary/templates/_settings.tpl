@@ -185,4 +185,9 @@ state_namespace = {{ include "spaces-canary.stateNamespace" . | toJson }}
   {{- $_ := set $watch "namespaces" (include "spaces-canary.watchedNamespaces" . | fromJsonArray) }}
 {{- end }}
 {{- include "spaces-canary.tomlTables" (dict "watch" $watch) }}
+{{- range .Values.watch.promise }}
+
+[[watch.promise]]
+{{- include "spaces-canary.tomlKeys" . }}
+{{- end }}
 {{- end }}

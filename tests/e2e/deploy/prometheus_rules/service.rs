@@ -97,7 +97,8 @@ impl Slot {
 
 /// Each series that `rules` name, with its value at each scrape in promtool's notation.
 pub fn series(probe: &str, slots: &[Slot], rules: &str) -> BTreeMap<String, Vec<String>> {
-    let teams = || RecentTeams::new(Vec::new(), 20, Some(0.95), Vec::new());
+    let teams =
+        || RecentTeams::new(Vec::new(), 20, canary_core::startup::Promises::with_objective(Some(0.95)), Vec::new());
     let launch = || product::Prometheus::new(&[(probe, 0.99)], 0.9, false).with_teams(teams());
     let mut metrics = launch();
     let mut is_due = false;

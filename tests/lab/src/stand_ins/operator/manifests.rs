@@ -64,10 +64,16 @@ fn deployment(workspace: &Value, strategy: &Value) -> Value {
     for field in ["nodeSelector", "affinity", "tolerations", "serviceAccountName", "initContainers"] {
         pod[field] = spec[field].clone();
     }
-    if spec["storage"].is_object() {
-        pod["volumes"] = json!([{"name": "workspace-storage", "persistentVolumeClaim": {"claimName": name_of(workspace, "PersistentVolumeClaim")}}]);
-        pod["containers"][0]["volumeMounts"] = json!([{"name": "workspace-storage", "mountPath": spec["storage"]["mountPath"].as_str().unwrap_or("/home/jovyan")}]);
-    }
+    let home = spec["storage"].is_object().then(|| {
+        let path = spec["storage"]["mountPath"].as_str().unwrap_or("/home/jovyan");
+        json!({"name": "workspace-storage", "persistentVolumeClaimName": name_of(workspace, "PersistentVolumeClaim"), "mountPath": path})
+    });
+    let volumes = || home.iter().chain(spec.items("/volumes"));
+    pod["volumes"] = volumes()
+        .map(|it| json!({"name": it["name"], "persistentVolumeClaim": {"claimName": it["persistentVolumeClaimName"]}}))
+        .collect();
+    pod["containers"][0]["volumeMounts"] =
+        volumes().map(|it| json!({"name": it["name"], "mountPath": it["mountPath"]})).collect();
     access::modify(&mut pod, strategy);
     let spec = json!({"replicas": 1, "strategy": {"type": "Recreate"}, "selector": {"matchLabels": selector(workspace)}, "template": {"metadata": metadata, "spec": pod}});
     let mut deployment = object(workspace, "apps/v1", "Deployment", spec);

@@ -17,7 +17,8 @@ const KNOWN_KEYS: [&str; 6] = [
     "created-by",
     "last-updated-by",
 ];
-const DEFAULTS: [(&str, &str); 14] = [
+const DEFAULTS: [(&str, &str); 15] = [
+    ("volumes", "defaultVolumes"),
     ("image", "defaultImage"),
     ("resources", "defaultResources"),
     ("nodeSelector", "defaultNodeSelector"),
