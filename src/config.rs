@@ -1,5 +1,6 @@
 //! Reads the config file, the plans and the environment. The core's `config` decides what they mean.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -12,8 +13,24 @@ const MAX_BYTES: u64 = 1 << 20;
 pub fn load(flags: Flags) -> Result<Config, ConfigError> {
     let read = |path: &Path| ConfigFile::parse(&read_text(path, "config file")?, path);
     let file = flags.connection.config.as_deref().map(read).transpose()?.unwrap_or_default();
-    let config =
-        Config::resolve(flags, file, Sources { env: &|name| std::env::var(name).ok(), read_plan: &read_plan })?;
+    resolve(flags, file, &read_plan)
+}
+
+/// The config of this text, which messages call `name`. Its plans are among `files`.
+pub fn load_packed(
+    flags: Flags,
+    (text, name): (&str, &Path),
+    files: &BTreeMap<PathBuf, String>,
+) -> Result<Config, ConfigError> {
+    let read_plan = |path: &Path, cap| {
+        let text = files.get(path).cloned().unwrap_or_default();
+        PlanFile::parse(text, cap).map_err(|mistake| ConfigError::Syntax { path: name.with_file_name(path), mistake })
+    };
+    resolve(flags, ConfigFile::parse(text, name)?, &read_plan)
+}
+
+fn resolve(flags: Flags, file: ConfigFile, read_plan: ReadPlan) -> Result<Config, ConfigError> {
+    let config = Config::resolve(flags, file, Sources { env: &|name| std::env::var(name).ok(), read_plan })?;
     for bad in &config.pool.bad_plans {
         tracing::warn!("a plan is left out: {}", bad.problem);
     }
@@ -33,7 +50,7 @@ pub fn read_plan(path: &Path, cap: usize) -> Result<PlanFile, ConfigError> {
     PlanFile::parse(read_text(path, "plan")?, cap).map_err(|mistake| ConfigError::Syntax { path: path.into(), mistake })
 }
 
-fn read_text(path: &Path, what: &'static str) -> Result<String, ConfigError> {
+pub fn read_text(path: &Path, what: &'static str) -> Result<String, ConfigError> {
     let mut bytes = Vec::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
     if read.map_err(|source| ConfigError::Read { what, path: path.into(), source })? as u64 > MAX_BYTES {

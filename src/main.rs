@@ -8,6 +8,7 @@ mod explain;
 mod follow;
 mod init;
 mod metrics;
+mod node_watch;
 mod open;
 mod probe;
 mod render;

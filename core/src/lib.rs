@@ -17,6 +17,7 @@ pub mod seen;
 pub mod sizing;
 pub mod slo;
 pub mod startup;
+pub mod stretches;
 pub mod survey;
 #[cfg(test)]
 mod testing;

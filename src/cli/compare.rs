@@ -20,7 +20,7 @@ Examples:
 
 Exits 1 if starts got slower, failed more, moved to a slower path or have a new cause, and 3 if there are too few to tell.")]
 pub struct Args {
-    /// The journal from before the change, plain or gzip; `-` is stdin
+    /// The journal from before the change, plain or gzip, or an export; `-` is stdin
     before: PathBuf,
     /// The journal from after it
     after: PathBuf,

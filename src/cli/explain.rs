@@ -54,7 +54,7 @@ pub struct Args {
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
-    /// The journal of recorded starts; `-` is stdin. With --last, it is read instead of the cluster
+    /// The journal of recorded starts, or an export; `-` is stdin. With --last, it is read instead of the cluster
     #[arg(long, env = "SPACES_CANARY_JOURNAL", value_name = "FILE")]
     journal: Option<PathBuf>,
     /// A variable or a config only says where results are kept. The flag says what to read.

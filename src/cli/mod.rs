@@ -7,6 +7,7 @@ mod doctor;
 mod drill;
 pub mod exit;
 mod explain;
+mod export;
 mod heartbeat;
 mod init;
 mod outcome;
@@ -71,6 +72,7 @@ enum Command {
     Watch(watch::Args),
     Report(report::Args),
     Compare(compare::Args),
+    Export(export::Args),
     Size(Box<size::Args>),
     Pool(pool::Args),
     Cleanup(cleanup::Args),
@@ -109,6 +111,7 @@ impl Cli {
             Command::Explain(args) => explain::run(args, self.connection).await,
             Command::Report(args) => report::run(args, self.connection).await,
             Command::Compare(args) => compare::run(&args, &self.connection),
+            Command::Export(args) => export::run(args, self.connection),
             Command::Doctor(args) => doctor::run(args, self.connection).await,
             Command::Size(args) => Box::pin(size::run(*args, self.connection)).await,
             Command::Pool(args) => pool::run(args, self.connection).await,

@@ -15,7 +15,7 @@ use crate::render::report::ReportFormat;
 use crate::report::{GatherError, JournalFacts, terms_of};
 use crate::store::output::{Content, Outputs};
 
-/// Say whether Spaces started fast enough: attainment, error budget, latency and causes
+/// Say whether Spaces started fast enough, why not, and what their nodes cost
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -26,7 +26,7 @@ Examples:
 
 Exits 1 if a probe or a team misses its objective, and 3 if too little was measured to tell.")]
 pub struct Args {
-    /// A file of results, plain or gzip; `-` is stdin; may be repeated [default: the configured journal]
+    /// A file of results, plain or gzip, or an export; `-` is stdin; may be repeated [default: the configured journal]
     #[arg(long, value_name = "FILE", num_args = 1.., help_heading = "Source")]
     journal: Vec<PathBuf>,
     /// Read the published metrics instead of a journal
@@ -81,7 +81,7 @@ pub async fn run(args: Args, connection: config::Connection) -> Result<Exit, Fai
     flags.publish.journal = std::env::var_os("SPACES_CANARY_JOURNAL").filter(|path| !path.is_empty()).map(Into::into);
     // Fills in the defaults of [cloudwatch]. Nothing is published.
     flags.publish.publish = args.cloudwatch;
-    let config = config::load(flags)?;
+    let config = crate::store::export::load_config(flags, &args.journal)?;
     let mut terms = args.terms(&config).map_err(Failure::bad_input)?;
     let mut outputs = Outputs::of(&config);
     outputs.spare_journals(&args.journal);

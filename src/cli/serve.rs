@@ -93,7 +93,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
         config: config.clone(),
         prometheus,
         health: Health::new(sink.is_behind().clone()),
-        rendering: Default::default(),
+        pages: Default::default(),
     });
     tracing::info!("listening on http://{}", listener.local_addr().unwrap_or(address));
     http::serve(listener, state.clone(), &args.local_only);
@@ -124,7 +124,8 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
         state.health.demand_is_behind.get_or_init(|| users.is_behind().clone());
         users.run(&sink, &stop, record, || state.prometheus.record_errors(1)).await;
     };
-    futures::join!(Box::pin(probing), Box::pin(watching)).0?;
+    futures::join!(Box::pin(probing), Box::pin(watching), Box::pin(crate::node_watch::record(&api, &config, &stop)))
+        .0?;
     let (written, published) = (sink.catch_up().await, sink.flush().await);
     written.and(published)?;
     Ok(Exit::Fine)

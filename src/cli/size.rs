@@ -7,7 +7,7 @@ use canary_core::sizing::answer::Advice;
 use canary_core::text;
 
 use crate::cli::exit::{Exit, Failure, HasExitCode};
-use crate::config::{self, Config, Connection, Flags};
+use crate::config::{Config, Connection, Flags};
 use crate::render;
 use crate::render::progress::Progress;
 use crate::render::size::SizeFormat;
@@ -25,15 +25,16 @@ Examples:
   spaces-canary size --objective 0.95 --within 60s --time-zone Europe/Berlin --write-plan plan.toml
   spaces-canary size --demand sessions.csv --node-cpu 47 --node-memory 184Gi --current 2 -o size.html
   spaces-canary size --try 3
+  spaces-canary size --journal canary.tar.gz --stop-after 12h
   spaces-canary size --burst 30 --over 2m --at 2027-01-14T10:00 --template jupyter-cpu
   spaces-canary size --burst 30 --at 2027-01-12T10:00 --days tue,thu --last-day 2027-04-30 --write-plan plan.toml
 
 Any advice exits 0. With --write-plan and no plan to write: 1 if no pool will do, 3 if there is too little data.")]
 pub struct Args {
     /// Save the advice as a plan for `pool apply`; `-` is stdout. The windows that a person wrote there are kept
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "stop_after")]
     write_plan: Option<Destination>,
-    /// The journal of measured starts, beside which the demand log is [default: the configured one]
+    /// The journal of measured starts, beside which the demand log is, or an export [default: the configured one]
     #[arg(long, env = "SPACES_CANARY_JOURNAL", value_name = "FILE")]
     journal: Option<PathBuf>,
     /// How to show the answer [default: as the name of --output ends, then table]
@@ -55,9 +56,13 @@ pub async fn run(mut args: Args, connection: Connection) -> Result<Exit, Failure
     // No pod can ask for a part of a GPU, but the simulator's Spaces may share one.
     flags.space.gpu.take_if(|gpu| !gpu.is_whole());
     flags.publish.journal.clone_from(&args.journal);
-    let config = config::load(flags)?;
+    let mut config = crate::store::export::load_config(flags, args.journal.iter().chain(args.size.files()))?;
     config.pool.refuse_bad_plans()?;
     let output = args.claim_outputs(&config)?;
+    let export = args.size.files().find(|file| crate::store::export::open(file).is_some());
+    if let Some(export) = export.filter(|_| args.journal.is_none()) {
+        config.state.journal.clone_from(export);
+    }
 
     let (began, mut progress, mut replays) = (Instant::now(), Progress::default(), 0);
     let mut show_progress = || {

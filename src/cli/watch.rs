@@ -64,7 +64,7 @@ pub async fn run(args: Args, connection: Connection) -> Result<Exit, Failure> {
         }
     };
     let watching = users.run(&sink, &stop, |result| start::print_brief(result, args.json), || ());
-    let (failures, ()) = futures::join!(watching, retry);
+    let (failures, (), ()) = futures::join!(watching, retry, Box::pin(crate::node_watch::record(&api, &config, &stop)));
     sink.flush().await?;
     Ok(if failures == 0 { Exit::Fine } else { Exit::Unable })
 }

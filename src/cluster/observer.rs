@@ -29,10 +29,8 @@ pub struct Observer {
 }
 
 impl Observer {
-    /// Returns when every watch is open or has failed. Only a failure of the Workspace feed is an error.
-    ///
-    /// Observations are stamped on a clock that starts at `now`.
-    pub async fn open(api: &Api, sources: Vec<Source>, snapshot: Snapshot, now: Timestamp) -> Result<Self, ApiError> {
+    /// Returns at once. Observations are stamped on a clock that starts at `now`.
+    pub fn start(api: &Api, sources: Vec<Source>, snapshot: Snapshot, now: Timestamp) -> Self {
         let (sender, messages) = mpsc::channel(QUEUE);
         let reopen = broadcast::channel(16).0;
         let hub = Hub {
@@ -53,10 +51,13 @@ impl Observer {
                 ticker.stamp().await;
             }
         });
+        Self { snapshot, hub, sources, messages, early: VecDeque::new(), errors: BTreeMap::new(), _tasks: tasks }
+    }
 
+    /// Returns when every watch is open or has failed. Only a failure of the Workspace feed is an error.
+    pub async fn open(api: &Api, sources: Vec<Source>, snapshot: Snapshot, now: Timestamp) -> Result<Self, ApiError> {
         let mut opening: BTreeSet<usize> = (0..sources.len()).collect();
-        let mut observer =
-            Self { snapshot, hub, sources, messages, early: VecDeque::new(), errors: BTreeMap::new(), _tasks: tasks };
+        let mut observer = Self::start(api, sources, snapshot, now);
         // Each feed's requests have their own deadlines, and end in one of these two notes.
         while !opening.is_empty() {
             let Some(message) = observer.messages.recv().await else { break };

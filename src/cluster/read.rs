@@ -20,7 +20,7 @@ use crate::config::WarmPool;
 /// Where AWS's guide puts the placeholders.
 pub const GUIDE_NAMESPACE: &str = "overprovisioning";
 
-const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+pub(super) const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 /// Past this many nodes, one paged list takes fewer requests than a list for each.
 const LISTS_BY_NODE: usize = 3;

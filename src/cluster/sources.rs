@@ -1,4 +1,4 @@
-//! Which watches each job needs. None lists all pods or all events.
+//! Which watches each job needs. None lists all events, and only that for the node log lists all pods.
 
 use canary_core::objects::{
     Event, NODE_POOL, Node, NodeClaim, PersistentVolumeClaim, Pod, WORKSPACE_NAME, Workload, Workspace, WorkspaceSpec,
@@ -6,7 +6,7 @@ use canary_core::objects::{
 use canary_core::pool::pools::WarmPools;
 use canary_core::startup::Feed;
 
-use super::read::GUIDE_NAMESPACE;
+use super::read::{GUIDE_NAMESPACE, UNFINISHED};
 use super::{Begin, Query, Source};
 
 /// The cluster around a start of `space`, or of any Space. Only nodes that match its selector can matter.
@@ -26,6 +26,17 @@ pub fn surroundings(pools: &WarmPools, space: Option<&WorkspaceSpec>) -> Vec<Sou
         sources.push(Source::new::<Pod>(Feed::Placeholders, Query::namespace(home), Begin::List));
     }
     sources
+}
+
+/// Every node, and what may hold one. The server leaves out the DaemonSets' pods, which are most.
+pub fn nodes_and_their_pods() -> Vec<Source> {
+    let pods = Query::all().labels("!pod-template-generation").fields(UNFINISHED);
+    let sources = [
+        Source::new::<Node>(Feed::Nodes, Query::all(), Begin::List),
+        Source::new::<NodeClaim>(Feed::NodeClaims, Query::all(), Begin::List),
+        Source::new::<Pod>(Feed::Placeholders, pods, Begin::List),
+    ];
+    sources.map(Source::resuming).into()
 }
 
 /// A cold probe changes the NodePool that the Space selects, so that label is left out.

@@ -5,14 +5,18 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use canary_core::record::StartResult;
+use canary_core::slo::cost::CostFacts;
 use canary_core::slo::facts::{LineCounts, RecordFacts};
 use canary_core::slo::period::Period;
 use canary_core::slo::{ReportFacts, ReportTerms};
 use canary_core::startup::Origin;
 
+use strum::IntoEnumIterator;
+
 use super::collect::Collector;
+use super::logs::{LogsBeside, TimesByType};
 use crate::store::journal::{JournalReadError, JournalReader};
-use crate::store::{demand, pool_log};
+use crate::store::{Log, export};
 
 /// Each takes tens of kilobytes, so names that never repeat would use up the memory.
 const MOST_PROBES: usize = 5_000;
@@ -43,13 +47,14 @@ pub struct JournalFacts<'a> {
     terms: &'a ReportTerms,
     /// By cluster.
     records: BTreeMap<String, RecordFacts>,
+    cost: CostFacts,
     notes: Vec<String>,
 }
 
 impl<'a> JournalFacts<'a> {
     pub fn new(terms: &'a ReportTerms) -> Self {
         let (reader, collector) = (JournalReader::default(), Collector::new(terms));
-        Self { reader, collector, terms, records: BTreeMap::new(), notes: Vec::new() }
+        Self { reader, collector, terms, records: BTreeMap::new(), cost: CostFacts::default(), notes: Vec::new() }
     }
 
     pub fn keeping_latest(mut self, count: usize) -> Self {
@@ -57,27 +62,32 @@ impl<'a> JournalFacts<'a> {
         self
     }
 
-    /// With the pool log and the demand log beside it, if it has them. `-` is standard input.
+    /// With the logs that lie beside it, or in it if it is an export. `-` is standard input.
     pub fn read_file(&mut self, path: &Path) -> Result<(), GatherError> {
-        let log = pool_log::path_beside(path);
-        if let Err(problem) = pool_log::read(&log, |reading| self.collector.add_reading(reading)) {
-            self.notes.push(format!("Node-hours are missing: cannot read {}: {problem}.", log.display()));
+        let (mut logs, mut times) = (LogsBeside::new(self.terms, &mut self.cost), TimesByType::default());
+        for log in Log::iter().filter(|_| export::open(path).is_none()) {
+            if let Err(problem) = log.read(path, |input| logs.read(log, input)) {
+                let log = log.path_to_read(path);
+                self.notes.push(format!("Some figures are missing: cannot read {}: {problem}.", log.display()));
+            }
         }
         // The demand log names no cluster, so it speaks for those whose users are in its journal.
         let mut clusters = BTreeSet::new();
-        self.reader.read_file(path, |result| {
+        let take = |result: StartResult| {
             collect(&mut self.collector, &result)?;
+            if result.started_at.as_second() < self.terms.period.to {
+                times.add(&result);
+            }
             if result.origin == Origin::User && clusters.len() <= MOST_PROBES {
                 clusters.insert(result.cluster.unwrap_or_default());
             }
             Ok::<_, GatherError>(())
-        })?;
-        let watched = demand::watched(path).unwrap_or_else(|problem| {
-            let log = demand::path_beside(path);
-            self.notes.push(format!("Gaps in users' starts are missing: cannot read {}: {problem}.", log.display()));
-            Vec::new()
-        });
-        let watched = watched.iter().map(|span| Period { from: span.from.as_second(), to: span.to.as_second() });
+        };
+        self.reader.read_with_logs(path, take, |log, input| logs.read(log, input))?;
+        logs.replay(&times);
+        logs.readings.into_iter().for_each(|reading| self.collector.add_reading(reading));
+        self.notes.append(&mut logs.notes);
+        let watched = logs.watched.iter().map(|span| Period { from: span.from.as_second(), to: span.to.as_second() });
         for cluster in clusters {
             self.records.entry(cluster).or_default().watched.extend(watched.clone());
         }
@@ -99,7 +109,9 @@ impl<'a> JournalFacts<'a> {
 
     #[cfg(test)]
     pub fn read_bytes(&mut self, bytes: &[u8]) -> Result<(), GatherError> {
-        self.reader.read("test", bytes, |result| collect(&mut self.collector, &result))
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("test"), bytes).unwrap();
+        self.read_file(&folder.path().join("test"))
     }
 
     pub fn finish(mut self) -> ReportFacts {
@@ -123,7 +135,7 @@ impl<'a> JournalFacts<'a> {
         facts.records = self.records;
         facts.notes.extend(self.reader.notes(lines.duplicates));
         facts.notes.extend(self.notes);
-        ReportFacts { lines: Some(lines), ..facts }
+        ReportFacts { lines: Some(lines), cost: self.cost, ..facts }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod collect;
 mod journals;
+mod logs;
 mod names;
 mod series;
 pub mod sides;

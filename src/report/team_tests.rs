@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::JournalFacts;
 use super::tests::{START, every_ten_minutes, held, lines, report, result, terms};
-use crate::store::{demand, pool_log};
+use crate::store::{Log, demand};
 
 fn laid_over(mut below: Value, changes: Value) -> Value {
     below.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
@@ -222,7 +222,7 @@ fn plan_row(hours_read: impl Iterator<Item = i64>) -> Value {
     let path = folder.path().join("journal.jsonl");
     std::fs::write(&path, lines(starts.map(|(slot, ms)| user(slot, "a", json!({"latency_ms": ms}))))).unwrap();
     let readings = hours_read.flat_map(|hour| (0..12).map(move |n| hour * HOUR + n * 300)).map(reading);
-    std::fs::write(pool_log::path_beside(&path), lines(readings)).unwrap();
+    std::fs::write(Log::Pool.own_path(&path), lines(readings)).unwrap();
     let mut journal = JournalFacts::new(&terms);
     // The same file twice counts once.
     (0..2).for_each(|_| journal.read_file(&path).unwrap());

@@ -24,6 +24,7 @@ pub fn terms_of(config: &Config, now: Timestamp) -> ReportTerms {
         named_promises: promises.named.clone(),
         expected_teams: teams::expected(config),
         plans: config.pool.plans.clone(),
+        prices: config.prices.clone(),
         zone: config.report.time_zone.clone().unwrap_or(TimeZone::UTC),
         probes: probes.iter().map(probe_terms).collect(),
         expected_clusters: config.cluster.iter().cloned().collect(),

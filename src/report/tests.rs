@@ -235,7 +235,7 @@ fn a_messy_journal_is_read_and_what_was_skipped_is_counted() {
         let report = read(bytes, &terms()).unwrap();
         assert_eq!(report.lines, Some(LineCounts { results: 5, duplicates: 1, damaged: 3, too_new: 0, other: 3 }));
         assert_eq!(report.slos[0].tally.total, 5);
-        assert!(report.notes[0].contains("3 damaged lines (the first is line 9 of test)"), "{:?}", report.notes);
+        assert!(report.notes[0].contains("3 damaged lines (the first is line 9 of "), "{:?}", report.notes);
     }
 }
 

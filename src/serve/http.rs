@@ -7,14 +7,17 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::Router;
-use axum::extract::{ConnectInfo, Request, State};
+use axum::extract::{ConnectInfo, RawQuery, Request, State};
 use axum::http::{StatusCode, header};
 use axum::middleware::{Next, from_fn};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
+use canary_core::slo::period::Period;
+use jiff::tz::TimeZone;
 use tokio::net::TcpListener;
 use tokio::task::JoinError;
 
+use super::page::{self, Pages};
 use crate::config::Config;
 use crate::metrics::prometheus::Prometheus;
 
@@ -56,7 +59,7 @@ pub struct AppState {
     pub prometheus: Prometheus,
     pub health: Health,
     /// One page is rendered at a time, however many are asked for.
-    pub rendering: Arc<tokio::sync::Mutex<()>>,
+    pub pages: Arc<tokio::sync::Mutex<Pages>>,
 }
 
 /// The routes that show teams' figures.
@@ -72,7 +75,7 @@ pub fn serve(listener: TcpListener, state: Arc<AppState>, local_only: &[HttpRout
         if local_only.contains(&route) { handler.layer(from_fn(refuse_other_hosts)) } else { handler }
     };
     let routes = Router::new()
-        .route("/", guarded(HttpRoute::Page, get(page)))
+        .route("/", guarded(HttpRoute::Page, get(report)))
         .route("/metrics", guarded(HttpRoute::Metrics, get(metrics)))
         .route("/healthz", get(healthz))
         .route("/readyz", get(readyz))
@@ -93,25 +96,28 @@ fn is_localhost(peer: IpAddr) -> bool {
     peer.to_canonical() == Ipv4Addr::LOCALHOST || peer == Ipv6Addr::LOCALHOST
 }
 
-async fn page(State(state): State<Arc<AppState>>) -> Result<Html<String>, StatusCode> {
-    let lock = state.rendering.clone();
-    let page = one_at_a_time(lock, move || super::page::render(&state.config, jiff::Timestamp::now())).await;
-    page.map(Html).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+async fn report(State(state): State<Arc<AppState>>, RawQuery(query): RawQuery) -> Response {
+    let asked = form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes()).find(|(key, _)| key == "month");
+    let zone = state.config.report.time_zone.clone().unwrap_or(TimeZone::UTC);
+    let Ok(month) = asked.map(|(_, month)| Period::month(&month, &zone)).transpose() else {
+        return (StatusCode::BAD_REQUEST, "That is no month. Write it as in ?month=2026-11\n").into_response();
+    };
+    let page = one_at_a_time(state.pages.clone(), move |pages| {
+        let make = || page::render(&state.config, month, jiff::Timestamp::now());
+        pages.get(month, &state.config.state.journal, Instant::now, make)
+    });
+    page.await.map(Html).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR).into_response()
 }
 
 /// Renders off the thread that stamps observations.
 ///
 /// A client that hangs up drops this future but cannot stop the rendering, so the rendering holds the lock.
 async fn one_at_a_time(
-    lock: Arc<tokio::sync::Mutex<()>>,
-    render: impl FnOnce() -> String + Send + 'static,
+    pages: Arc<tokio::sync::Mutex<Pages>>,
+    render: impl FnOnce(&mut Pages) -> String + Send + 'static,
 ) -> Result<String, JoinError> {
-    let guard = lock.lock_owned().await;
-    let render_under_lock = move || {
-        let _guard = guard;
-        render()
-    };
-    tokio::task::spawn_blocking(render_under_lock).await
+    let mut pages = pages.lock_owned().await;
+    tokio::task::spawn_blocking(move || render(&mut pages)).await
 }
 
 async fn metrics(State(state): State<Arc<AppState>>) -> impl IntoResponse {
@@ -144,10 +150,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_client_that_hangs_up_frees_the_lock_only_when_its_page_is_rendered() {
-        let lock = Arc::new(tokio::sync::Mutex::new(()));
+        let lock = Arc::new(tokio::sync::Mutex::new(Pages::default()));
         let (began, has_begun) = oneshot::channel();
         let (finish, may_finish) = oneshot::channel();
-        let request = tokio::spawn(one_at_a_time(lock.clone(), move || {
+        let request = tokio::spawn(one_at_a_time(lock.clone(), move |_| {
             began.send(()).unwrap();
             may_finish.blocking_recv().unwrap()
         }));
@@ -157,7 +163,7 @@ mod tests {
         assert!(lock.try_lock().is_err());
 
         finish.send("first".to_owned()).unwrap();
-        assert_eq!(one_at_a_time(lock, || "second".into()).await.unwrap(), "second");
+        assert_eq!(one_at_a_time(lock, |_| "second".into()).await.unwrap(), "second");
     }
 
     #[test]

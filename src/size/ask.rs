@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use canary_core::pool::plan::{Plan, PlanFile, PoolName};
-use canary_core::record::pool::kept_since;
+use canary_core::record::pool::{PoolReading, kept_since};
 use canary_core::sizing::time::{self, DAY, SECOND, Stretch};
 use canary_core::sizing::{Advisor, Dimensions, Model, Pool, SizingAnswer, SizingQuestion, promised};
 use canary_core::slo::period::{self, Period, PeriodError};
@@ -23,7 +23,7 @@ use super::{SizeError, promise};
 use crate::cluster::Api;
 use crate::config::{Config, SpaceFlags, values};
 use crate::probe::choose;
-use crate::store::pool_log;
+use crate::store::{Log, pool_log};
 use crate::survey;
 
 const DEFAULT_OBJECTIVE: f64 = 0.95;
@@ -45,6 +45,9 @@ pub struct SizeFlags {
     /// Show how this many placeholders, or this plan, would have done, instead of searching for the best pool
     #[arg(long = "try", value_name = "N|PLAN", value_parser = count_or_plan)]
     tried: Option<CountOrPlan>,
+    /// Say what it would save to stop each Space after this long, with today's pool or the one that is tried
+    #[arg(long, value_name = "LENGTH", conflicts_with = "burst", value_parser = an_hour_or_more)]
+    stop_after: Option<period::Second>,
     #[command(flatten)]
     demand: DemandFlags,
     #[command(flatten)]
@@ -223,10 +226,14 @@ impl SizeFlags {
         };
 
         let advisor = Advisor { history: &history, model: &model, question: &question };
-        let mut answer = match (workshop, &inputs.tried) {
-            (Some(workshop), _) => advisor.workshop(workshop),
-            (None, Some(tried)) => advisor.try_pool(&Pool { placeholder, count: tried.count.clone() }),
-            (None, None) => advisor.advise(progress),
+        let tried = inputs.tried.as_ref().map(|tried| Pool { placeholder, count: tried.count.clone() });
+        let mut answer = match (workshop, self.stop_after, tried) {
+            (Some(workshop), ..) => advisor.workshop(workshop),
+            (None, Some(limit), tried) => {
+                advisor.stop_after(limit * SECOND, &tried.or(question.current.clone()).unwrap_or_else(Pool::none))?
+            }
+            (None, None, Some(tried)) => advisor.try_pool(&tried),
+            (None, None, None) => advisor.advise(progress),
         };
         answer.notes.extend(notes.into_iter().chain(caveats(&model, &question, workshop.is_some())));
         let name = promise.name.clone().filter(|_| self.within.or(promised_within).is_none());
@@ -262,9 +269,9 @@ impl SizeFlags {
         let plan = current.plan().filter(|_| self.model.current.is_none())?;
         let name = name?.to_string();
         let mut readings = Vec::new();
-        let log = pool_log::path_beside(&config.state.journal);
-        if let Err(error) = pool_log::read(&log, |reading| readings.extend((reading.pool == name).then_some(reading))) {
-            tracing::warn!("cannot read {}: {error}", log.display());
+        let mut keep = |reading: PoolReading| readings.extend((reading.pool == name).then_some(reading));
+        if let Err(error) = Log::Pool.read(&config.state.journal, |input| pool_log::read(input, &mut keep)) {
+            tracing::warn!("cannot read the pool log of {}: {error}", config.state.journal.display());
         }
         kept_since(plan, &readings)
     }
@@ -314,6 +321,13 @@ fn caveats(model: &Model, question: &SizingQuestion, is_workshop: bool) -> impl 
     let caveats =
         [(question.current.is_none(), unknown_pool), (model.zones > 1 && !model.spreads_over_zones, unspread)];
     caveats.into_iter().filter(|(applies, _)| *applies).map(|(_, caveat)| caveat.into())
+}
+
+fn an_hour_or_more(text: &str) -> Result<period::Second, String> {
+    let length = period::length(text).map_err(|error| error.to_string())?;
+    Some(length)
+        .filter(|length| *length >= period::HOUR)
+        .ok_or_else(|| format!("`{text}` is under an hour: write as in 12h"))
 }
 
 fn stretch(text: &str, zone: &TimeZone) -> Result<Stretch, PeriodError> {

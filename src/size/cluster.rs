@@ -1,6 +1,6 @@
 //! What the cluster says of one warm pool, from the survey that `doctor` uses.
 
-use canary_core::objects::{Deployment, INSTANCE_TYPE, NODE_POOL, Node, NodePool, ZONE};
+use canary_core::objects::{CAPACITY_TYPE, Deployment, INSTANCE_TYPE, NODE_POOL, Node, NodePool, ZONE};
 use canary_core::pool::autoscaler::{self, Formula};
 use canary_core::pool::belonging::PoolMap;
 use canary_core::pool::next_node::vcpus;
@@ -27,6 +27,7 @@ pub struct ObservedPool {
     /// For when there is no node to look at.
     pub guessed_node: Option<Dimensions>,
     pub instance_type: Option<String>,
+    pub capacity_type: Option<String>,
     pub zones: Vec<String>,
     pub node_pool: Option<NodePool>,
     pub max_nodes: Option<usize>,
@@ -100,6 +101,7 @@ impl ObservedPool {
             node: smallest.map(|node| room(survey, node)),
             guessed_node: named_type.and_then(|name| Dimensions::of_instance_type(name)),
             instance_type: seen_type.or(named_type.map(String::as_str)).map(Into::into),
+            capacity_type: smallest.and_then(|node| node.metadata.label(CAPACITY_TYPE)).map(Into::into),
             zones: nodes.iter().filter_map(|node| node.metadata.label(ZONE)).map(Into::into).collect(),
             max_nodes: node_pools
                 .iter()

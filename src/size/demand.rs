@@ -17,14 +17,14 @@ use super::cluster::ObservedPool;
 use super::csv::{self, CsvSettings, DateOrder, TableError};
 use super::input::Input;
 use crate::config::values;
-use crate::store;
+use crate::store::{self, Log, export};
 
 pub const LARGEST_TABLE: u64 = 512 << 20;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Demand")]
 pub struct DemandFlags {
-    /// Demand logs, or CSV with started_at, ended_at, cpu, memory_gib and gpu; `-` is stdin [default: the log beside the journal]
+    /// Demand logs, exports, or CSV with started_at, ended_at, cpu, memory_gib and gpu; `-` is stdin [default: the log beside the journal]
     #[arg(long, value_name = "FILE", num_args = 1..)]
     pub demand: Vec<PathBuf>,
     /// How the CSV's dates such as 03/04/2026 are read, if no row shows it
@@ -59,12 +59,14 @@ impl ReadDemand {
     /// Without `--demand`, the log beside the `journal`.
     pub fn read(flags: &DemandFlags, journal: &Path, zone: &TimeZone) -> Result<Self, SizeError> {
         let mut read = Self::default();
-        if flags.demand.is_empty() {
+        if flags.demand.is_empty() && export::open(journal).is_some() {
+            read.add_export(journal, flags)?;
+        } else if flags.demand.is_empty() {
             let log = store::demand::path_beside(journal);
             if log.metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
                 return Err(SizeError::NoLog(log));
             }
-            read.add_log(&log, open(&log)?, flags)?;
+            read.add_log(&log, open(&log)?.text, flags)?;
         }
         let mut seen = Vec::new();
         for path in &flags.demand {
@@ -78,10 +80,13 @@ impl ReadDemand {
     }
 
     fn add_file(&mut self, path: &Path, flags: &DemandFlags, zone: &TimeZone) -> Result<(), SizeError> {
+        if export::open(path).is_some() {
+            return self.add_export(path, flags);
+        }
         let input = open(path)?;
         let path = if path == Path::new("-") { Path::new("stdin") } else { path };
         if input.opening.split(|&byte| byte == b'\n').any(store::demand::is_log) {
-            return self.add_log(path, input, flags);
+            return self.add_log(path, input.text, flags);
         }
         if input.length > LARGEST_TABLE {
             return Err(SizeError::TableTooLarge(path.into()));
@@ -112,9 +117,15 @@ impl ReadDemand {
         MOST_SESSIONS - self.logs.requests.len() - self.tables.iter().map(|(_, rows)| rows.len()).sum::<usize>()
     }
 
-    fn add_log(&mut self, path: &Path, input: Input, flags: &DemandFlags) -> Result<(), SizeError> {
+    fn add_export(&mut self, path: &Path, flags: &DemandFlags) -> Result<(), SizeError> {
+        let read = Log::Demand.read(path, |input| Ok(self.add_log(path, input, flags)));
+        read.map_err(|source| SizeError::ReadDemand { path: path.into(), source })?
+            .ok_or(SizeError::NoLog(path.into()))?
+    }
+
+    fn add_log(&mut self, path: &Path, input: impl Read, flags: &DemandFlags) -> Result<(), SizeError> {
         let (mut assembler, room) = (Assembler::default(), self.room());
-        store::demand::read_entries(path, input.text, |entry| {
+        store::demand::read_entries(path, input, |entry| {
             assembler.take(entry);
             if assembler.sessions() > room { Err(io::Error::other(PastLimit::Sessions)) } else { Ok(()) }
         })?;

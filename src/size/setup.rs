@@ -115,9 +115,7 @@ impl<'a> Setup<'a> {
         };
         let (consolidate_after, source) = match (flags.consolidate_after, &facts.node_pool) {
             (Some(given), _) => (Some(time::ms(given)), PartSource::Flag),
-            (None, Some(pool)) => {
-                (canary_core::survey::node_pool::consolidate_after(pool).map(time::ms), PartSource::Cluster)
-            }
+            (None, Some(pool)) => (pool.consolidate_after().map(time::ms), PartSource::Cluster),
             (None, None) => (guide.consolidate_after, PartSource::Assumed),
         };
         self.show("consolidate-after", consolidate_after.map_or("never".into(), spelt), source);
@@ -180,12 +178,10 @@ impl<'a> Setup<'a> {
 
     pub fn price(&mut self) -> Option<f64> {
         let prices = &self.config.prices;
-        let configured = match &self.facts.instance_type {
-            Some(instance_type) => prices.get(instance_type),
-            None => prices.values().next().filter(|_| prices.len() == 1),
-        };
+        let instance_type = self.facts.instance_type.as_deref().or(prices.only_instance_type());
+        let configured = instance_type.and_then(|name| prices.of(name, self.facts.capacity_type.as_deref()));
         let given = self.flags.node_price.map(|price| (price, PartSource::Flag));
-        let (price, source) = given.or(configured.map(|&price| (price, PartSource::Config)))?;
+        let (price, source) = given.or(configured.map(|price| (price, PartSource::Config)))?;
         self.show("node-price", format!("{price} an hour"), source);
         Some(price)
     }

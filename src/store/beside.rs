@@ -4,13 +4,17 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::whole_file;
+use super::export::{self, ExportPart};
+use super::line_file::WholeLines;
+use super::{node_log, whole_file};
 
+/// In the order in which a report reads them.
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumIter)]
 #[strum(serialize_all = "lowercase")]
 pub enum Log {
-    Demand,
+    Nodes,
     Pool,
+    Demand,
 }
 
 impl Log {
@@ -30,6 +34,40 @@ impl Log {
         self.inherited(journal).unwrap_or_else(|| self.own_path(journal))
     }
 
+    /// As it is now. `None` if the journal has no such log.
+    pub fn whole_lines(self, journal: &Path) -> io::Result<Option<WholeLines>> {
+        // Read first, since an hour that ends meanwhile moves from there into the log.
+        let open_lines = if self == Self::Nodes {
+            fs::read(node_log::open_lines_path(journal)).unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        match fs::File::open(self.path_to_read(journal)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(WholeLines::of_text(open_lines)),
+            file => WholeLines::of(file?, open_lines).map(Some),
+        }
+    }
+
+    /// From beside the journal, or from within it if it is an export. `None` if there is no such log.
+    pub fn read<T>(
+        self,
+        journal: &Path,
+        mut read: impl FnMut(&mut dyn io::Read) -> io::Result<T>,
+    ) -> io::Result<Option<T>> {
+        let Some(export) = export::open(journal) else {
+            return self.whole_lines(journal)?.map(|lines| read(&mut lines.reader()?)).transpose();
+        };
+        let mut found = None;
+        export::each_part(export, |part, content| {
+            if part == ExportPart::Log(self) {
+                found = Some(read(content)?);
+            }
+            // Only the end shows that it is whole.
+            Ok(true)
+        })?;
+        Ok(found)
+    }
+
     /// Begins the journal's own log as a copy of what release 0.1 kept, since another journal may share that.
     pub fn take_over(self, journal: &Path) -> io::Result<()> {
         let Some(shared) = self.inherited(journal) else { return Ok(()) };
@@ -43,7 +81,8 @@ impl Log {
 
     fn inherited(self, journal: &Path) -> Option<PathBuf> {
         let shared = self.shared_path(journal);
-        (shared.is_file() && !self.own_path(journal).exists() && !is_anothers(journal)).then_some(shared)
+        (self != Self::Nodes && shared.is_file() && !self.own_path(journal).exists() && !is_anothers(journal))
+            .then_some(shared)
     }
 }
 

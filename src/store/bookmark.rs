@@ -7,7 +7,7 @@ use canary_core::record::StartResult;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::line_file::open_lock;
+use super::line_file::try_lock;
 use super::{StoreError, beside, whole_file};
 
 const FORMAT: u32 = 1;
@@ -50,9 +50,7 @@ pub fn lock_path(journal: &Path) -> PathBuf {
 ///
 /// `None` if no lock can be had there, as on a file system without them.
 pub fn lock(journal: &Path) -> Result<Option<File>, StoreError> {
-    let taken =
-        open_lock(&lock_path(journal)).map_err(TryLockError::Error).and_then(|lock| lock.try_lock().map(|()| lock));
-    match taken {
+    match try_lock(&lock_path(journal)) {
         Ok(lock) => Ok(Some(lock)),
         Err(TryLockError::WouldBlock) => Err(StoreError::SecondWatcher(journal.into())),
         Err(TryLockError::Error(error)) => {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
-use canary_core::record::demand::{Assembler, Compactor, DemandEntry, LineError, OPENING, OpenSessions, Span};
+use canary_core::record::demand::{Assembler, Compactor, Demand, DemandEntry, LineError, OPENING, OpenSessions};
 use canary_core::text;
 use jiff::Timestamp;
 
@@ -63,20 +63,22 @@ pub fn read_entries(
     Ok(())
 }
 
-/// The times in which the journal's watchers looked. There need be no log.
-pub fn watched(journal: &Path) -> io::Result<Vec<Span>> {
-    let file = match File::open(path_beside(journal)) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        file => file?,
-    };
-    let mut assembler = Assembler::default();
-    each_line(file, |line| {
-        if let Some(Ok(entry)) = memchr::memmem::find(line, b"\"watched\"").map(|_| DemandEntry::from_line(line)) {
-            assembler.take(entry);
+/// All the times in which watchers looked, and the sessions that ran on or after `since`, if that is given.
+pub fn read_since(input: impl Read, since: Option<Timestamp>) -> io::Result<Demand> {
+    let (mut assembler, mut recent) = (Assembler::default(), since.map(Compactor::since));
+    each_line(input, |line| {
+        let is_wanted = recent.is_some() || memchr::memmem::find(line, b"\"watched\"").is_some();
+        match (is_wanted.then(|| DemandEntry::from_line(line)), &mut recent) {
+            (Some(Ok(entry @ DemandEntry::Watched(_))), _) => assembler.take(entry),
+            (Some(Ok(entry)), Some(recent)) => {
+                recent.keeps(entry.clone()).then(|| assembler.take(entry)).unwrap_or_default()
+            }
+            _ => {}
         }
         Ok(())
     })?;
-    Ok(assembler.finish().watched)
+    recent.map(Compactor::finish).iter().flat_map(OpenSessions::entries).for_each(|running| assembler.take(running));
+    Ok(assembler.finish())
 }
 
 #[derive(Clone, Debug)]

@@ -20,6 +20,10 @@ pub enum FileKind {
     Journal,
     #[strum(serialize = "an archive")]
     Archive,
+    #[strum(serialize = "an export")]
+    Export,
+    #[strum(serialize = "a node log")]
+    NodeLog,
     #[strum(serialize = "a demand log")]
     DemandLog,
     #[strum(serialize = "a table of demand")]
@@ -44,7 +48,8 @@ impl FileKind {
         let watched = || (path.is_file() && bookmark::lock_path(path).exists()).then_some(Self::Journal);
         Self::by_content(path).or_else(watched).or_else(|| {
             // Whichever journal these lie beside, it may be about to write them.
-            let by_name = [(".demand.jsonl", Self::DemandLog), (".pool.jsonl", Self::PoolLog)];
+            let by_name =
+                [(".demand.jsonl", Self::DemandLog), (".pool.jsonl", Self::PoolLog), (".nodes.jsonl", Self::NodeLog)];
             by_name.into_iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, kind)| kind)
         })
     }
@@ -54,7 +59,7 @@ impl FileKind {
         let file = is_plain_file(path).then(|| File::open(path).ok())??;
         file.take(OPENING_BYTES).read_to_end(&mut bytes).ok()?;
         if MultiGzDecoder::new(bytes.as_slice()).header().is_some() {
-            return Some(Self::Archive);
+            return Some(if super::export::open(path).is_some() { Self::Export } else { Self::Archive });
         }
         let text = config::decode(&bytes);
         // By its name too, since a plan with a mistake in it is still someone's work.
@@ -71,6 +76,8 @@ impl FileKind {
         let kinds = [
             (["demand", "session"], Self::DemandLog),
             (["demand", "watched"], Self::DemandLog),
+            (["nodes", "hour"], Self::NodeLog),
+            (["nodes", "long_run"], Self::NodeLog),
             (["format", "planned"], Self::PoolLog),
             (["type", "object"], Self::Trace),
             (["format", "samples"], Self::State),

@@ -97,6 +97,49 @@ impl LineFile {
     }
 }
 
+/// A file's lines as they were when it was opened, without one that was being written, and then some `more`.
+pub struct WholeLines {
+    file: Option<(File, u64)>,
+    more: Vec<u8>,
+}
+
+impl WholeLines {
+    pub fn of(mut file: File, more: Vec<u8>) -> io::Result<Self> {
+        const LONGEST_LINE: u64 = 64 << 10;
+        let length = file.metadata()?.len();
+        let (tail_at, mut tail) = (length.saturating_sub(LONGEST_LINE), Vec::new());
+        file.seek(SeekFrom::Start(tail_at))?;
+        (&file).take(length - tail_at).read_to_end(&mut tail)?;
+        let last_begins = memchr::memrchr(b'\n', &tail).map_or(0, |newline| newline + 1);
+        // An editor may have dropped the last newline.
+        let is_torn =
+            serde_json::from_slice::<serde::de::IgnoredAny>(&tail[last_begins..]).is_err_and(|error| error.is_eof());
+        let (length, gap) = if is_torn {
+            (tail_at + last_begins as u64, "")
+        } else {
+            (length, if more.is_empty() { "" } else { "\n" })
+        };
+        Ok(Self { file: Some((file, length)), more: [gap.as_bytes(), &more].concat() })
+    }
+
+    pub fn of_text(more: Vec<u8>) -> Option<Self> {
+        (!more.is_empty()).then_some(Self { file: None, more })
+    }
+
+    pub fn length(&self) -> u64 {
+        self.file.as_ref().map_or(0, |(_, length)| *length) + self.more.len() as u64
+    }
+
+    /// From the start, each time.
+    pub fn reader(&self) -> io::Result<Box<dyn Read + '_>> {
+        let Some((file, length)) = &self.file else { return Ok(Box::new(self.more.as_slice())) };
+        let mut file = file;
+        file.rewind()?;
+        // A write that the disk took only in part is taken back, and a tar file must still get its full length.
+        Ok(Box::new(file.chain(io::repeat(b'\n')).take(*length).chain(self.more.as_slice())))
+    }
+}
+
 /// Not a pipe, a device or a stream.
 pub fn is_plain_file(path: &Path) -> bool {
     path.is_file() && !is_stream(path)
@@ -108,8 +151,13 @@ pub fn is_stream(path: &Path) -> bool {
 }
 
 /// A file that has the name already is locked as it is.
-pub fn open_lock(path: &Path) -> io::Result<File> {
+fn open_lock(path: &Path) -> io::Result<File> {
     File::options().append(true).create(true).open(path)
+}
+
+/// Without waiting.
+pub fn try_lock(path: &Path) -> Result<File, TryLockError> {
+    open_lock(path).map_err(TryLockError::Error).and_then(|lock| lock.try_lock().map(|()| lock))
 }
 
 /// The lock lasts until the file is dropped, or the process dies. A file system without locks gives none.

@@ -1,4 +1,4 @@
-//! Where results go: the journal, the demand log, the outbox on the way to CloudWatch, the evidence and traces.
+//! Where results go: the journal, the logs beside it, the outbox on the way to CloudWatch, the evidence and traces.
 
 mod beside;
 pub mod bookmark;
@@ -6,10 +6,12 @@ pub mod config_map;
 pub mod demand;
 mod error;
 pub mod evidence;
+pub mod export;
 pub mod journal;
 mod kind;
 pub mod line_file;
 mod lines;
+pub mod node_log;
 mod outbox;
 pub mod output;
 pub mod pool_log;
@@ -18,6 +20,7 @@ mod sink;
 mod traces;
 pub mod whole_file;
 
+pub use beside::Log;
 pub use error::StoreError;
 pub use sink::Sink;
 

@@ -17,6 +17,7 @@ use crate::config::Config;
 #[strum(serialize_all = "lowercase")]
 pub enum Content {
     Report,
+    Export,
     Plan,
     Trace,
     #[strum(serialize = "termination message")]
@@ -26,7 +27,7 @@ pub enum Content {
 impl Content {
     fn flag(self) -> &'static str {
         match self {
-            Self::Report => "--output",
+            Self::Report | Self::Export => "--output",
             Self::Plan => "--write-plan",
             Self::Trace => "--trace",
             Self::TerminationMessage => "--termination-log",
@@ -35,13 +36,16 @@ impl Content {
 
     fn may_replace(self, kind: FileKind) -> bool {
         // Whoever writes a plan reads the old one first, and so tells it from a config.
-        matches!((self, kind), (Self::Trace, FileKind::Trace) | (Self::Plan, FileKind::Toml))
+        matches!(
+            (self, kind),
+            (Self::Trace, FileKind::Trace) | (Self::Plan, FileKind::Toml) | (Self::Export, FileKind::Export)
+        )
     }
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum OutputFileError {
-    #[error("{} would overwrite {}, which is {kind} and not a {content}: name another file", content.flag(), path.display())]
+    #[error("{} would overwrite {}, which is {kind} and not {}{content}: name another file", content.flag(), path.display(), if *content == Content::Export { "an " } else { "a " })]
     OtherKind { content: Content, path: PathBuf, kind: FileKind },
     #[error("{} would overwrite {}, which has another use: name another file", content.flag(), path.display())]
     InUse { content: Content, path: PathBuf },
@@ -72,7 +76,11 @@ impl Outputs {
     pub fn spare_journals<'a>(&mut self, journals: impl IntoIterator<Item = &'a PathBuf>) {
         for journal in journals {
             self.spared.extend(Log::iter().flat_map(|log| [log.own_path(journal), log.shared_path(journal)]));
-            self.spared.extend([journal.clone(), bookmark::path_beside(journal)]);
+            self.spared.extend([
+                journal.clone(),
+                bookmark::path_beside(journal),
+                super::node_log::open_lines_path(journal),
+            ]);
         }
     }
 

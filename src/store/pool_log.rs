@@ -1,8 +1,7 @@
 //! The pool log, beside the journal: one JSON line for each reading of a pool that is kept to a plan.
 
-use std::fs::File;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::io::{self, Read};
+use std::path::Path;
 
 use canary_core::record::pool::PoolReading;
 use serde::{Deserialize, Serialize};
@@ -23,10 +22,6 @@ struct PoolLogLine {
     reading: PoolReading,
 }
 
-pub fn path_beside(journal: &Path) -> PathBuf {
-    Log::Pool.path_to_read(journal)
-}
-
 /// A journal that is no file, such as `/dev/null`, has nothing beside it.
 pub fn append(journal: &Path, reading: PoolReading) -> Result<(), StoreError> {
     if !is_plain_file(journal) {
@@ -38,13 +33,9 @@ pub fn append(journal: &Path, reading: PoolReading) -> Result<(), StoreError> {
     log.and_then(|log| log.append(&line.to_string())).map_err(|source| StoreError::PoolLog { path, source })
 }
 
-/// There need be no log. A torn line, or a later release's, leaves a gap that the report's hours show.
-pub fn read(path: &Path, mut take: impl FnMut(PoolReading)) -> io::Result<()> {
-    let file = match File::open(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-        file => file?,
-    };
-    lines::each(file, |line| {
+/// A torn line, or a later release's, leaves a gap that the report's hours show.
+pub fn read(input: impl Read, mut take: impl FnMut(PoolReading)) -> io::Result<()> {
+    lines::each(input, |line| {
         if let Ok(PoolLogLine { format: FORMAT, reading }) = serde_json::from_slice(line) {
             take(reading);
         }
@@ -64,14 +55,16 @@ mod tests {
         let stored = fixture("formats/pool-log-1.jsonl");
         let folder = tempfile::tempdir().unwrap();
         let journal = folder.path().join("journal.jsonl");
+        let path_beside = |journal| Log::Pool.own_path(journal);
+        let read = |path: &Path, take: &mut dyn FnMut(PoolReading)| read(fs::File::open(path).unwrap(), take);
         fs::write(&journal, "").unwrap();
         fs::write(path_beside(&journal), "{\"format\":1,\"at").unwrap();
-        read(&stored, |reading| append(&journal, reading).unwrap()).unwrap();
+        read(&stored, &mut |reading| append(&journal, reading).unwrap()).unwrap();
 
         let [written, stored] = [path_beside(&journal), stored].map(|path| fs::read_to_string(path).unwrap());
         written.lines().skip(1).zip(stored.lines()).for_each(|(line, stored)| assert_keeps(line, stored));
         let mut stuck = Vec::new();
-        read(&path_beside(&journal), |reading| stuck.push(reading.is_stuck())).unwrap();
+        read(&path_beside(&journal), &mut |reading| stuck.push(reading.is_stuck())).unwrap();
         assert_eq!(stuck, [false, true, true, false]);
     }
 }

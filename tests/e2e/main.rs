@@ -3,6 +3,7 @@
 mod bad_input;
 mod choices;
 mod cleanup;
+mod cost;
 mod credentials;
 mod demand;
 mod deploy;
@@ -10,6 +11,7 @@ mod doctor;
 mod drill;
 mod evictions;
 mod explain;
+mod export;
 mod faults;
 mod flavors;
 mod gates;

@@ -49,6 +49,8 @@ fn probes_take_turns_show_over_http_and_a_sigterm_ends_one_cleanly() {
     assert!(!metrics.contains("notebook"));
     assert!(get(&address, "/healthz").contains(" 200 "));
     assert!(get(&address, "/").contains("first"));
+    assert!(get(&address, "/?month=2020-02").contains("2020-02-01 00:00 to 2020-03-01 00:00"));
+    assert!(get(&address, "/?month=%3Cb%3E").starts_with("HTTP/1.0 400"));
 
     serving.signal("TERM");
     let results = json_lines(&serving.wait().exits(0).stdout);

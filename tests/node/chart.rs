@@ -96,6 +96,33 @@ fn time_a_user(lab: &Lab, watcher: &Value) {
     assert_has(&json_lines(&line)[0], json!({"path": "coexist", "verdict": "healthy"}));
 }
 
+/// While the service goes on writing.
+fn assert_exports_what_it_reports(lab: &Lab) {
+    let report = |run: &dyn Fn(&str) -> Finished, to: jiff::Timestamp| {
+        let mut report = run(&format!("report --json --since 1h --to {to:.0}")).result();
+        report["generated_at"].take();
+        report
+    };
+    let (inside, outside) = lab.wait_for("an export and a report with no save between them", || {
+        let to = jiff::Timestamp::now() + jiff::SignedDuration::from_mins(10);
+        let export = kubectl(lab, "exec deployment/spaces-canary -- spaces-canary export").output().unwrap();
+        assert!(export.status.success(), "{}", String::from_utf8_lossy(&export.stderr));
+        let inside = report(&|args| exec(lab, args), to);
+        let file = lab.scratch().join("canary.tar.gz");
+        fs::write(&file, export.stdout).unwrap();
+        let outside = report(&|args| offline(args).arg("--journal").arg(&file).finish(), to);
+        // This grows with the clock.
+        let [inside, outside] = [inside, outside].map(|mut report| {
+            report["cost"]["unwatched_hours"].take();
+            report
+        });
+        let watched = |report: &Value| report["cost"]["watched_hours"].as_f64();
+        (watched(&inside).is_some() && watched(&inside) == watched(&outside)).then_some((inside, outside))
+    });
+    assert_eq!(inside, outside);
+    assert!(inside["cost"]["total_amount"].as_f64() > Some(0.0) && inside["teams"][0]["count"] == 1, "{inside:#}");
+}
+
 fn uninstall(lab: &Lab) {
     lab.helm().args(["uninstall", "canary", "-n", HOME, "--timeout", "2m"]).finish().exits(0);
     assert_nothing_left(lab);
@@ -141,7 +168,7 @@ fn the_cron_jobs_probe_and_resize_and_the_uninstall_hooks_put_all_back() {
 #[test]
 fn the_service_runs_confined_answers_an_exec_and_keeps_its_journal_over_a_sigterm() {
     on_a_real_node(|lab| {
-        let config = json!({"report": {"time_zone": "Asia/Tokyo"}});
+        let config = json!({"report": {"time_zone": "Asia/Tokyo"}, "prices": {"ml.m5.12xlarge": {"on-demand": 2.5}}});
         let probes = json!({"coexist": {"schedule": "0 0 29 2 *"}});
         let (watch, expose) = (json!({"enabled": true}), ["page", "metrics"]);
         install(lab, json!({"mode": "service", "watch": watch, "config": config, "probes": probes, "expose": expose}));
@@ -157,6 +184,7 @@ fn the_service_runs_confined_answers_an_exec_and_keeps_its_journal_over_a_sigter
         }
         assert!(exec(lab, &format!("explain notebook -n {NAMESPACE}")).exits(0).stdout.contains("notebook"));
         assert_has(&exec(lab, "doctor --json").exits(0).result()["checks"][0], json!({"id": "access", "status": "ok"}));
+        assert_exports_what_it_reports(lab);
         for place in ["/tmp/journal.jsonl", "/home/nonroot/journal.jsonl"] {
             exec(lab, &format!("run --journal {place}")).exits(2).says("Read-only file system");
         }

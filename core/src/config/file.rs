@@ -1,6 +1,5 @@
 //! The tables of the TOML file.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -74,7 +73,7 @@ pub struct ConfigFile {
     pub probe: Vec<ProbeTable>,
     pub cloudwatch: Option<CloudWatchTable>,
     pub report: ReportTable,
-    pub prices: BTreeMap<String, f64>,
+    pub prices: toml::Table,
     pub serve: ServeTable,
     pub watch: Option<WatchTable>,
 }

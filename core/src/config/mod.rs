@@ -7,6 +7,7 @@ mod fallbacks;
 mod file;
 mod flags;
 mod gpu;
+mod prices;
 mod probes;
 mod promises;
 mod resolve;
@@ -14,7 +15,7 @@ mod resolve;
 mod tests;
 pub mod values;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -23,7 +24,8 @@ pub use file::ConfigFile;
 pub use flags::{Connection, Flags, JournalFlags, ProbeFlags, PublishFlags, SpaceFlags};
 pub use gpu::GpuRequest;
 use jiff::tz::TimeZone;
-pub use resolve::Sources;
+pub use prices::Prices;
+pub use resolve::{ReadPlan, Sources};
 
 use crate::objects::{Labels, Quantity};
 use crate::pool::plan::{Plan, PlanFile};
@@ -69,7 +71,7 @@ pub struct Config {
     pub state: StateSettings,
     pub report: ReportSettings,
     /// Hourly price by instance type.
-    pub prices: BTreeMap<String, f64>,
+    pub prices: Prices,
     pub listen: SocketAddr,
     /// Where `serve` also times real users' Spaces.
     pub watch: Option<Scope>,

@@ -15,7 +15,7 @@ use crate::pool::resize::Applier;
 use crate::pool::warm::PlaceholderRule;
 use crate::startup::{Limits, Steering, UserPromise};
 
-type ReadPlan<'a> = &'a dyn Fn(&Path, usize) -> Result<PlanFile, ConfigError>;
+pub type ReadPlan<'a> = &'a dyn Fn(&Path, usize) -> Result<PlanFile, ConfigError>;
 
 /// What lies outside the flags and the file.
 pub struct Sources<'a> {
@@ -41,9 +41,6 @@ impl Config {
             (None, labels) if !labels.is_empty() => PlaceholderRule::Labels(labels.clone()),
             (None, _) => PlaceholderRule::default(),
         };
-        if let Some((instance_type, _)) = file.prices.iter().find(|(_, price)| !(price.is_finite() && **price >= 0.0)) {
-            return Err(invalid(format!("the price of {instance_type} must be a number of zero or more")));
-        }
         let probes = probes::select(&flags, &file, env)?;
         let users = users(&file, &probes)?;
         let folder = flags.connection.config.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
@@ -92,7 +89,7 @@ impl Config {
                 min_coverage: file.report.min_coverage.map_or(0.9, |share| share.0),
                 time_zone: file.report.time_zone.map(|zone| zone.0),
             },
-            prices: file.prices,
+            prices: super::Prices::read(&file.prices)?,
             listen: file.serve.listen.unwrap_or(SocketAddr::from((Ipv4Addr::LOCALHOST, 9464))),
             watch: file.watch.as_ref().map_or(Ok(None), scope)?,
             users,

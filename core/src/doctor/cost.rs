@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use crate::objects::INSTANCE_TYPE;
+use crate::objects::{CAPACITY_TYPE, INSTANCE_TYPE};
 use crate::survey::Survey;
 use crate::text::{self, count, listed};
 
@@ -31,7 +31,7 @@ impl Cost {
         let (mut priced, mut per_hour) = (0, 0.0);
         for node in nodes {
             let instance_type = node.metadata.label(INSTANCE_TYPE).unwrap_or("unlabelled nodes");
-            match prices.get(instance_type) {
+            match prices.of(instance_type, node.metadata.label(CAPACITY_TYPE)) {
                 Some(price) => (priced, per_hour) = (priced + 1, per_hour + price),
                 None => drop(unpriced.insert(text::clean(instance_type))),
             }

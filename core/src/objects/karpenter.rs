@@ -29,6 +29,8 @@ pub struct ClaimSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct ClaimStatus {
     pub node_name: Option<String>,
+    #[serde(rename = "providerID", skip_serializing)]
+    pub provider_id: Option<String>,
     pub conditions: Conditions,
 }
 
@@ -94,6 +96,11 @@ pub struct PoolStatus {
 }
 
 impl NodePool {
+    /// How long an empty node stays. `None` for ever.
+    pub fn consolidate_after(&self) -> Option<std::time::Duration> {
+        humantime::parse_duration(self.spec.disruption.consolidate_after.as_deref().unwrap_or("0s")).ok()
+    }
+
     /// The claim that this pool would make.
     pub fn next_claim(&self) -> NodeClaim {
         let mut claim = self.spec.template.clone();

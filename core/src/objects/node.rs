@@ -22,6 +22,8 @@ pub struct Node {
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeSpec {
+    #[serde(rename = "providerID", skip_serializing)]
+    pub provider_id: Option<String>,
     pub unschedulable: bool,
     pub taints: Vec<Taint>,
 }

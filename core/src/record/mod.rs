@@ -5,6 +5,7 @@ mod handover;
 pub mod histogram;
 mod ide_delay;
 mod loss;
+pub mod nodes;
 pub mod pool;
 mod result;
 mod stored;

@@ -25,7 +25,16 @@ pub struct Advisor<'a> {
 impl<'a> Advisor<'a> {
     /// Replays one pool over all the demand, however little. `advice` is then that pool's kind.
     pub fn try_pool(&self, pool: &Pool) -> SizingAnswer {
-        self.replay_everything(Advice::of(pool), Some(pool))
+        self.try_pool_over(pool, &self.everything())
+    }
+
+    pub(super) fn try_pool_over(&self, pool: &Pool, counted: &[Stretch]) -> SizingAnswer {
+        self.replay(Advice::of(pool), Some(pool), counted)
+    }
+
+    /// The time that a replay of all the demand counts.
+    pub(super) fn everything(&self) -> Vec<Stretch> {
+        time::without(&self.history.replayed(), &self.question.excluded)
     }
 
     /// `progress` hears of each replay of the search.
@@ -34,7 +43,7 @@ impl<'a> Advisor<'a> {
         let split = match Split::of(self.history, &counted, self.question.objective) {
             Ok(split) => split,
             Err(too_little) => {
-                let mut answer = self.replay_everything(Advice::TooLittleData, None);
+                let mut answer = self.replay(Advice::TooLittleData, None, &self.everything());
                 answer.notes.insert(0, too_little.to_string());
                 return answer;
             }
@@ -74,8 +83,7 @@ impl<'a> Advisor<'a> {
     /// The answer's promise, for a `plan` that also has weekly windows of a person's.
     pub fn promise_for(&self, plan: &Plan, answer: &SizingAnswer) -> Option<Promise> {
         let (promise, weeks) = (answer.promise()?, answer.judged?);
-        let counted = time::without(&self.history.replayed(), &self.question.excluded);
-        let counted = time::clipped(&counted, &(weeks.from.as_millisecond()..weeks.to.as_millisecond()));
+        let counted = time::clipped(&self.everything(), &(weeks.from.as_millisecond()..weeks.to.as_millisecond()));
         let pool = Pool::planned(answer.chosen()?.placeholder.unwrap_or(self.question.placeholder), plan.clone());
         let counts = self.trial(&self.history.requests, &counted, RUN_UP).run(&pool).total;
         Some(Promise {
@@ -106,11 +114,10 @@ impl<'a> Advisor<'a> {
         ))
     }
 
-    fn replay_everything(&self, advice: Advice, tried: Option<&Pool>) -> SizingAnswer {
-        let counted = time::without(&self.history.replayed(), &self.question.excluded);
-        let trial = self.trial(&self.history.requests, &counted, 0);
+    fn replay(&self, advice: Advice, tried: Option<&Pool>, counted: &[Stretch]) -> SizingAnswer {
+        let trial = self.trial(&self.history.requests, counted, 0);
         let none = trial.run(&Pool::none());
-        let mut answer = self.answer(advice, &trial, &none, &counted);
+        let mut answer = self.answer(advice, &trial, &none, counted);
         answer.starts_by_hour_of_week =
             self.demand_by_hour(&time::without(&self.history.watched, &self.question.excluded));
         answer.candidates.extend(
@@ -141,6 +148,7 @@ impl<'a> Advisor<'a> {
             alternatives: Vec::new(),
             bursts: Vec::new(),
             workshop: None,
+            stop_after: None,
             self_check: current.and_then(|pool| SelfCheck::of(trial, pool, question.current_since)),
             starts_by_hour_of_week: Vec::new(),
             notes: Vec::new(),

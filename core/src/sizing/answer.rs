@@ -57,7 +57,7 @@ impl Advice {
         match pool.count {
             Count::Fixed(0) => Self::None,
             Count::Fixed(_) => Self::Fixed,
-            Count::Planned(_) | Count::Proportional { .. } => Self::Plan,
+            Count::Planned(_) | Count::Recorded(_) | Count::Proportional { .. } => Self::Plan,
         }
     }
 }
@@ -77,6 +77,18 @@ pub struct WorkshopPool {
     /// There is one even if today's pool is enough, so that a later plan keeps the workshop covered.
     #[serde(skip)]
     pub window: Window,
+}
+
+/// What a limit on a Space's time would change.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct StopAfter {
+    pub limit_ms: Ms,
+    pub stopped_sessions: usize,
+    pub more_starts: usize,
+    pub more_slow_starts: i64,
+    pub node_hours_before: f64,
+    pub node_hours_saved: f64,
+    pub cost_saved: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -101,6 +113,7 @@ pub struct SizingAnswer {
     /// Those that no pool absorbs.
     pub bursts: Vec<Burst>,
     pub workshop: Option<WorkshopPool>,
+    pub stop_after: Option<StopAfter>,
     pub self_check: Option<SelfCheck>,
     /// From Monday at midnight. Null for an hour that was never watched.
     pub starts_by_hour_of_week: Vec<Option<f64>>,

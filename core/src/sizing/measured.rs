@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use super::model::Times;
 use super::time::Ms;
 use crate::record::StartResult;
 use crate::startup::{Origin, Path, Phase};
@@ -35,6 +36,18 @@ impl MeasuredTimes {
         self.all.add(result);
         if result.ide_checked {
             self.checked.add(result);
+        }
+    }
+
+    pub fn or_the_guides(&self) -> Times {
+        let time = |step, assumed| self.median(step).map_or(assumed, |(median, _)| median);
+        let Times { warm_start, preempt_start, launch, pull, terminate } = Times::GUIDE;
+        Times {
+            warm_start: time(StartStep::WarmStart, warm_start),
+            preempt_start: time(StartStep::PreemptStart, preempt_start),
+            launch: time(StartStep::Launch, launch),
+            pull: time(StartStep::Pull, pull),
+            terminate,
         }
     }
 

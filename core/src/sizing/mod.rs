@@ -5,6 +5,7 @@
 
 mod advise;
 pub mod answer;
+pub mod bought;
 mod bursts;
 mod calendar;
 mod check;
@@ -19,6 +20,7 @@ mod search;
 mod sessions;
 mod simulator;
 mod split;
+mod stop_after;
 #[cfg(test)]
 mod tests;
 pub mod time;

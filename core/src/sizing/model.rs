@@ -80,6 +80,8 @@ pub struct Pool {
 pub enum Count {
     Fixed(usize),
     Planned(Box<Plan>),
+    /// From each moment, in order. The first also holds before it.
+    Recorded(Vec<(Ms, usize)>),
     /// What a proportional autoscaler wants for each number of ready nodes. The last holds for all larger ones.
     Proportional {
         first: usize,
@@ -91,7 +93,7 @@ impl Count {
     pub fn plan(&self) -> Option<&Plan> {
         match self {
             Self::Planned(plan) => Some(plan),
-            Self::Fixed(_) | Self::Proportional { .. } => None,
+            Self::Fixed(_) | Self::Recorded(_) | Self::Proportional { .. } => None,
         }
     }
 }
@@ -126,6 +128,9 @@ impl Pool {
         match &self.count {
             Count::Fixed(count) | Count::Proportional { first: count, .. } => *count,
             Count::Planned(plan) => plan.wanted_at(time::timestamp(at)),
+            Count::Recorded(sizes) => {
+                sizes.get(sizes.partition_point(|(from, _)| *from <= at).saturating_sub(1)).map_or(0, |(_, size)| *size)
+            }
         }
     }
 
@@ -140,6 +145,9 @@ impl Pool {
     }
 
     pub(super) fn changes(&self, during: &Stretch) -> Vec<(Ms, usize)> {
+        if let Count::Recorded(sizes) = &self.count {
+            return sizes.iter().copied().filter(|(at, _)| during.contains(at)).collect();
+        }
         let Some(plan) = self.plan() else { return Vec::new() };
         let changes = plan.changes(time::timestamp(during.start), time::timestamp(during.end));
         changes.into_iter().map(|change| (change.at.as_millisecond(), change.placeholders)).collect()

@@ -1,13 +1,13 @@
 //! The simulator's clock, and stretches of it.
 
-use std::ops::Range;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+pub use crate::stretches::{Stretch, clipped, merged, total, without};
+
 /// Unix time, or a length of time.
 pub type Ms = i64;
-pub type Stretch = Range<Ms>;
 
 pub const SECOND: Ms = 1_000;
 pub const MINUTE: Ms = 60 * SECOND;
@@ -30,34 +30,6 @@ pub fn hours(length: Ms) -> f64 {
 
 pub fn timestamp(at: Ms) -> Timestamp {
     Timestamp::from_millisecond(at).unwrap_or(if at < 0 { Timestamp::MIN } else { Timestamp::MAX })
-}
-
-/// In order and apart, with the empty ones dropped.
-pub fn merged(stretches: impl IntoIterator<Item = Stretch>) -> Vec<Stretch> {
-    let mut sorted: Vec<Stretch> = stretches.into_iter().filter(|stretch| !stretch.is_empty()).collect();
-    sorted.sort_by_key(|stretch| stretch.start);
-    let mut apart: Vec<Stretch> = Vec::new();
-    for stretch in sorted {
-        match apart.last_mut() {
-            Some(last) if stretch.start <= last.end => last.end = last.end.max(stretch.end),
-            _ => apart.push(stretch),
-        }
-    }
-    apart
-}
-
-pub fn clipped(stretches: &[Stretch], bounds: &Stretch) -> Vec<Stretch> {
-    merged(stretches.iter().map(|stretch| stretch.start.max(bounds.start)..stretch.end.min(bounds.end)))
-}
-
-pub fn without(stretches: &[Stretch], holes: &[Stretch]) -> Vec<Stretch> {
-    holes.iter().fold(stretches.to_vec(), |left, hole| {
-        [clipped(&left, &(Ms::MIN..hole.start)), clipped(&left, &(hole.end..Ms::MAX))].concat()
-    })
-}
-
-pub fn total(stretches: &[Stretch]) -> Ms {
-    stretches.iter().map(|stretch| stretch.end - stretch.start).sum()
 }
 
 /// The one that holds `at`, among stretches that are in order and apart.

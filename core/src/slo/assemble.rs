@@ -58,6 +58,7 @@ pub fn assemble(mut facts: ReportFacts, terms: &ReportTerms) -> Report {
         teams: Vec::new(),
         promises: Vec::new(),
         plans: facts.pools.iter().map(plan_row).collect(),
+        cost: facts.cost.report(terms, &mut facts.notes),
         record_gaps: records.values().flat_map(|record| record.gaps.iter().cloned()).collect(),
         latest: facts.latest,
         lines: facts.lines,

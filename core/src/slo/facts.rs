@@ -27,6 +27,7 @@ pub struct ReportFacts {
     pub pools: BTreeMap<(String, String), PoolFacts>,
     /// By cluster.
     pub records: BTreeMap<String, RecordFacts>,
+    pub cost: super::cost::CostFacts,
     /// The newest probes first, if they were asked for.
     pub latest: Vec<StartSummary>,
     pub lines: Option<LineCounts>,

@@ -4,6 +4,7 @@
 //! [`ReportTerms`] and gives one [`Report`], which every format shows.
 
 mod assemble;
+pub mod cost;
 mod coverage;
 pub mod facts;
 pub mod period;

@@ -61,16 +61,9 @@ impl RecordCoverage {
 
 /// What is left of `periods` outside the `holes`.
 fn without(periods: Vec<Period>, holes: &[Period]) -> Vec<Period> {
-    let mut holes = holes.to_vec();
-    holes.sort_by_key(|hole| hole.from);
-    let mut left = Vec::new();
-    for Period { mut from, to } in periods {
-        for hole in &holes {
-            left.push(Period { from, to: hole.from.min(to) });
-            from = from.max(hole.to);
-        }
-        left.push(Period { from, to });
-    }
-    left.retain(|period| period.from < period.to);
-    left
+    let [periods, holes] = [periods.as_slice(), holes].map(|all| Vec::from_iter(all.iter().map(|it| it.from..it.to)));
+    crate::stretches::without(&periods, &holes)
+        .into_iter()
+        .map(|left| Period { from: left.start, to: left.end })
+        .collect()
 }

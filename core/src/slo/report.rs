@@ -43,6 +43,8 @@ pub struct Report {
     pub promises: Vec<PromiseRow>,
     pub teams: Vec<Team>,
     pub plans: Vec<PlanRow>,
+    /// `None` if no node was watched in the period.
+    pub cost: Option<super::cost::CostReport>,
     pub record_gaps: Vec<RecordGap>,
     #[serde(skip)]
     pub latest: Vec<StartSummary>,

@@ -41,6 +41,7 @@ pub struct ReportTerms {
     /// The namespaces that the config names.
     pub expected_teams: Vec<String>,
     pub plans: Vec<Plan>,
+    pub prices: crate::config::Prices,
 }
 
 /// What `-n` and `--probe` ask for. By default, everything.
@@ -104,6 +105,7 @@ impl ReportTerms {
             named_promises: Vec::new(),
             expected_teams: Vec::new(),
             plans: Vec::new(),
+            prices: Default::default(),
         }
     }
 

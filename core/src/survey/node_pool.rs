@@ -60,7 +60,7 @@ impl Survey {
 
     /// Of the nodes that this Space could land on. `None` if none is ever removed, or nothing shows it.
     pub fn longest_empty_stay(&self, subject: &ProbedSpace) -> Option<Duration> {
-        self.pools_for(subject.pod().ok()?).ok()?.into_iter().filter_map(consolidate_after).max()
+        self.pools_for(subject.pod().ok()?).ok()?.into_iter().filter_map(NodePool::consolidate_after).max()
     }
 
     pub fn pool_named(&self, name: &str) -> Seen<Option<&NodePool>> {
@@ -105,9 +105,4 @@ impl Survey {
 pub fn is_too_small(pool: &NodePool, need: &Resources) -> bool {
     let lacks_cpus = |name: &String| vcpus(name).is_some_and(|cpus| Quantity::whole(cpus.into()) <= need.get("cpu"));
     pool.spec.template.spec.allowed(INSTANCE_TYPE).is_some_and(|types| types.iter().all(lacks_cpus))
-}
-
-/// How long an empty node stays. `None` for ever.
-pub fn consolidate_after(pool: &NodePool) -> Option<Duration> {
-    humantime::parse_duration(pool.spec.disruption.consolidate_after.as_deref().unwrap_or("0s")).ok()
 }

@@ -1,18 +1,22 @@
 //! The report for a spreadsheet: one rectangle of plain numbers, where `kind` says what a row is.
 
 use canary_core::record::histogram::Percentiles;
+use canary_core::record::nodes::Holder;
+use canary_core::slo::cost::{CostReport, Spent};
 use canary_core::slo::period::{Period, timestamp};
 use canary_core::slo::report::{
     BURN_WINDOWS, Beside, Latency, PlanRow, ProbeId, PromiseRow, StartKind, StartRow, Team, UserCounts,
 };
 use canary_core::slo::{Interval, Report};
 use canary_core::text;
+use strum::IntoEnumIterator;
 
 const COLUMNS: &str = "kind,cluster,probe,start,path,from,to,status,met,objective,good,total,attainment,interval_low,\
     interval_high,budget_left,burn_1h,burn_6h,burn_1d,burn_3d,coverage,failed,abandoned,warm_pool_missed,\
     previous_attainment,count,share,p50_ms,p90_ms,p99_ms,max_ms,too_few_for,phase,mean_ms,cause,message,\
     busy,paused,attainment_if_busy_were_bad,namespace,template,target_ms,probe_attainment,pool,hours_read,\
-    node_hours,node_hours_per_week,promised_node_hours_per_week,promise";
+    node_hours,node_hours_per_week,promised_node_hours_per_week,promise,held_by,amount,previous_node_hours,previous_amount,\
+    hours,cold_starts_spared,waiting_saved_hours,node_hours_per_hour_saved,amount_per_hour_saved,space,nights,weekend_days";
 
 /// Cells by column. What is unknown stays empty.
 #[derive(Clone)]
@@ -156,6 +160,7 @@ fn rows(report: &Report) -> Vec<Row> {
     );
     rows.extend(report.teams.iter().flat_map(|team| team_rows(team, report.period)));
     rows.extend(report.plans.iter().map(plan_row));
+    rows.extend(report.cost.iter().flat_map(|cost| cost_rows(cost, report.period)));
     for slo in &report.slos {
         let row = Row::of("gap", &slo.subject);
         rows.extend(
@@ -193,6 +198,60 @@ fn team_rows(team: &Team, period: Period) -> Vec<Row> {
         let row = row("team-template").text("template", template.template.as_deref());
         rows.extend(template.starts.by_kind().map(|(kind, starts)| row.clone().starts(kind, starts)));
     }
+    rows
+}
+
+fn cost_rows(cost: &CostReport, period: Period) -> Vec<Row> {
+    let by_holder = |row: Row, now: Spent, before: Option<Spent>| {
+        Holder::iter().map(move |holder| {
+            row.clone()
+                .with("held_by", holder)
+                .with("node_hours", now.node_hours[holder])
+                .maybe("amount", now.amount.map(|amount| amount[holder]))
+                .maybe("previous_node_hours", before.map(|before| before.node_hours[holder]))
+                .maybe("previous_amount", before.and_then(|before| Some(before.amount?[holder])))
+        })
+    };
+    let of = |kind, cluster: &Option<String>| Row::new(kind).text("cluster", cluster.as_deref());
+    let name = |name: Option<internment::Intern<String>>| name.map(|name| name.as_ref().as_str());
+    let whole = Row::new("cost").during(period).with("hours", cost.watched_hours);
+    let mut rows = Vec::from_iter(by_holder(whole, cost.spent, cost.previous.map(|before| before.spent)));
+    for pool in &cost.pools {
+        let row = |kind| of(kind, &pool.cluster).text("pool", name(pool.pool));
+        rows.extend(by_holder(row("cost-pool"), pool.spent, pool.previous));
+        rows.extend(pool.bought.map(|bought| {
+            row("bought")
+                .with("hours", bought.replayed_hours)
+                .with("count", bought.starts)
+                .with("cold_starts_spared", bought.cold_starts_spared)
+                .with("waiting_saved_hours", bought.waiting_saved_hours)
+                .maybe("node_hours_per_hour_saved", bought.node_hours_per_hour_saved)
+                .maybe("amount_per_hour_saved", bought.amount_per_hour_saved)
+                .with("message", "From the simulator.")
+        }));
+    }
+    rows.extend(cost.teams.iter().map(|team| {
+        of("cost-team", &team.cluster)
+            .text("namespace", Some(&team.namespace))
+            .with("node_hours", team.node_hours)
+            .maybe("amount", team.amount)
+            .maybe("previous_node_hours", team.previous_node_hours)
+            .maybe("previous_amount", team.previous_amount)
+    }));
+    rows.extend(cost.long_running.iter().map(|space| {
+        of("long-running", &space.cluster)
+            .text("namespace", Some(&space.namespace))
+            .text("space", space.name.as_deref())
+            .text("template", name(space.template))
+            .with("from", space.started_at)
+            .with("hours", space.hours)
+            .with("nights", space.nights)
+            .with("weekend_days", space.weekend_days)
+            .with("node_hours", space.node_hours)
+            .maybe("amount", space.amount)
+    }));
+    rows.extend(cost.unwatched.iter().map(|gap| of("unwatched", &gap.cluster).during(gap.period)));
+    rows.extend(super::cost::unpriced(cost).map(|note| Row::new("note").text("message", Some(&note))));
     rows
 }
 

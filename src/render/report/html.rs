@@ -6,22 +6,27 @@ use canary_core::text;
 use maud::{Markup, html};
 
 use super::status::{self, ShownStatus};
-use super::{charts, format, tables, users};
+use super::{charts, cost, format, summary, tables, users};
 use crate::render::page;
 
 pub fn page(report: &Report) -> String {
     let notes = format::notes(report);
     let above = [tables::latest, tables::latency, users::all, users::latency];
-    let below = [tables::causes, tables::slowest, tables::gaps, tables::record_gaps];
+    let below = [tables::causes, tables::slowest, tables::gaps, tables::record_gaps, cost::unwatched];
+    let spending = [cost::by_holder, cost::by_pool, cost::bought, cost::by_team, cost::long_running];
     let body = html! {
         header {
             h1 { (format::TITLE) }
             p.quiet { (format::subtitle(report)) }
-            p.headline.bad[report.has_a_miss()] { (status::headline(report)) }
         }
         main {
+            (summary::first_screen(report))
+            input #print-all type="checkbox";
+            label.quiet.small for="print-all" { " Print the details below too" }
+            div.details {
             @if !report.teams.is_empty() { (teams(report)) }
             @for table in tables::shown(report, &[users::promises, users::by_template, users::plans]) { (table.html()) }
+            @for table in tables::shown(report, &spending) { (table.html()) }
             @match report.slos.as_slice() {
                 [] => {},
                 [only] => (one_probe(report, only)),
@@ -32,16 +37,17 @@ pub fn page(report: &Report) -> String {
             @if !notes.is_empty() {
                 section.card { h2 { "Notes" } ul { @for note in &notes { li { (note) } } } }
             }
+            }
         }
         footer.quiet {
             "Made by spaces-canary " (env!("CARGO_PKG_VERSION")) " at " (format::time(report, report.generated_at))
             " " (format::zone(report))
         }
     };
-    page::page(format::TITLE, include_str!("teams.css"), body)
+    page::page(format::TITLE, concat!(include_str!("teams.css"), include_str!("summary.css")), body)
 }
 
-fn badge(standing: ShownStatus) -> Markup {
+pub fn badge(standing: ShownStatus) -> Markup {
     let tone = match standing {
         ShownStatus::Met => "good",
         ShownStatus::Missed => "missed",

@@ -1,11 +1,14 @@
 //! The SLO report in each of its formats.
 
+mod changes;
 mod charts;
+mod cost;
 mod csv;
 mod format;
 pub mod html;
 mod markdown;
 mod status;
+mod summary;
 mod tables;
 mod terminal;
 #[cfg(test)]

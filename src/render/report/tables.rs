@@ -8,11 +8,11 @@ use canary_core::text;
 
 use super::format::{self, LATENCY_FIGURES, latency_cells, untimed_cells};
 use super::status::{ShownStatus, worst_first};
-use super::users;
+use super::{cost, users};
 use crate::render::table::{Column, NOTHING, TextTable};
 
 /// JSON has them all.
-const MOST_ROWS: usize = 10;
+pub const MOST_ROWS: usize = 10;
 const TOO_FEW: &str = "* Too few starts to tell this percentile from the maximum.";
 
 impl TextTable {
@@ -45,6 +45,11 @@ pub fn all(report: &Report) -> Vec<TextTable> {
         users::promises,
         users::by_template,
         users::plans,
+        cost::by_holder,
+        cost::by_pool,
+        cost::bought,
+        cost::by_team,
+        cost::long_running,
         objectives,
         burn,
         latency,
@@ -55,6 +60,7 @@ pub fn all(report: &Report) -> Vec<TextTable> {
         slowest,
         gaps,
         record_gaps,
+        cost::unwatched,
     ];
     shown(report, &tables)
 }
@@ -62,7 +68,8 @@ pub fn all(report: &Report) -> Vec<TextTable> {
 pub fn shown(report: &Report, tables: &[fn(&Report) -> TextTable]) -> Vec<TextTable> {
     let has_names = report.slos.iter().any(|slo| slo.subject.cluster.is_some())
         || report.users.iter().any(|users| users.cluster.is_some())
-        || report.teams.iter().any(|team| team.cluster.is_some());
+        || report.teams.iter().any(|team| team.cluster.is_some())
+        || report.cost.iter().flat_map(|cost| &cost.pools).any(|pool| pool.cluster.is_some());
     let mut tables: Vec<_> = tables.iter().map(|table| table(report)).filter(|table| !table.rows.is_empty()).collect();
     for table in tables.iter_mut().filter(|_| !has_names) {
         table.columns.remove(0);

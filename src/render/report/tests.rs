@@ -74,10 +74,14 @@ fn a_percentile_on_too_few_starts_is_marked_and_failures_stand_beside_it() {
     assert!(text.contains(rows), "{text}");
 }
 
-/// What people read, without the page's styles.
+/// What people read, without the page's styles, and of its first screen only the headline.
 fn for_people(report: &Report) -> [String; 3] {
     [ReportFormat::Table, ReportFormat::Markdown, ReportFormat::Html]
         .map(|format| format.render(report).rsplit("</style>").next().unwrap().to_owned())
+        .map(|text| match text.split_once("<div class=\"details\">") {
+            Some((_, details)) => super::status::headline(report) + details,
+            None => text,
+        })
 }
 
 #[test]

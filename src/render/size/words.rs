@@ -40,6 +40,7 @@ pub fn pool(pool: &Pool) -> String {
             let least = plan.windows.iter().map(|window| window.placeholders).fold(plan.placeholders, usize::min);
             format!("{least} to {}, by a plan", plan.peak())
         }
+        Count::Recorded(_) => "as recorded".into(),
         Count::Proportional { first, .. } => format!("{first} now, autoscaled"),
     }
 }
@@ -52,6 +53,16 @@ pub fn headline(sizing: &Sizing) -> String {
     let answer = &sizing.answer;
     if let Some(workshop) = &answer.workshop {
         return workshop_headline(workshop);
+    }
+    if let Some(limit) = &answer.stop_after {
+        return format!(
+            "Stopping each Space after {} would save {} of {} node-hours{}, for {}.",
+            text::hours(time::duration(limit.limit_ms)),
+            hours(limit.node_hours_saved),
+            hours(limit.node_hours_before),
+            limit.cost_saved.map_or(String::new(), |cost| format!(" (price {cost:.2})")),
+            count(limit.more_starts, "more start")
+        );
     }
     if let Some(tried) = answer.candidate(CandidateKind::Tried) {
         let verdict = match tried.share {
@@ -90,6 +101,17 @@ fn workshop_headline(workshop: &WorkshopPool) -> String {
 /// What the chosen pool does, and what today's buys.
 pub fn summary(sizing: &Sizing) -> Vec<String> {
     let answer = &sizing.answer;
+    if let Some(limit) = &answer.stop_after {
+        let slow = count(
+            limit.more_slow_starts.unsigned_abs() as usize,
+            if limit.more_slow_starts < 0 { "fewer start" } else { "more start" },
+        );
+        let stopped = format!("It would stop {} of {}", limit.stopped_sessions, count(answer.sessions, "session"));
+        return vec![format!(
+            "{stopped}, and {slow} would take over {}. The table is with that limit.",
+            span(answer.within_ms)
+        )];
+    }
     let current = answer.candidate(CandidateKind::Current).filter(|current| current.starts > 0);
     let mut sentences = Vec::new();
     if let Some(chosen) = answer.chosen().filter(|chosen| chosen.starts > 0) {

@@ -1,4 +1,4 @@
-//! Reads journals as people have them: piped logs, gzip and torn lines.
+//! Reads journals as people have them: piped logs, gzip, exports and torn lines.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -9,6 +9,8 @@ use canary_core::text;
 use flate2::read::MultiGzDecoder;
 
 use super::find::{LinePart, parts_of};
+use crate::store::Log;
+use crate::store::export::{self, ExportPart};
 use crate::store::lines::Lines;
 
 #[derive(Debug, thiserror::Error)]
@@ -55,21 +57,46 @@ impl JournalReader {
         path: &Path,
         take: impl FnMut(StartResult) -> Result<(), E>,
     ) -> Result<(), E> {
-        if path == Path::new("-") {
-            return self.read("stdin", io::stdin(), take);
-        }
-        let name = text::clean(&path.to_string_lossy());
-        let file = File::open(path).map_err(|problem| unreadable(&name, problem))?;
-        self.read(&name, file, take)
+        self.read_with_logs(path, take, |_, _| Ok(()))
     }
 
+    /// If it is an export, `take_log` gets each of its logs first.
+    pub fn read_with_logs<E: From<JournalReadError>>(
+        &mut self,
+        path: &Path,
+        mut take: impl FnMut(StartResult) -> Result<(), E>,
+        mut take_log: impl FnMut(Log, &mut dyn Read) -> io::Result<()>,
+    ) -> Result<(), E> {
+        let name = &if path == "-" { "stdin".into() } else { text::clean(&path.to_string_lossy()) };
+        let input: Box<dyn Read> = match path == "-" {
+            true => Box::new(io::stdin()),
+            false => Box::new(File::open(path).map_err(|problem| unreadable(name, problem))?),
+        };
+        let (is_export, input) = decompressed(name, input)?;
+        if !is_export {
+            return self.read(name, input, take);
+        }
+        let mut outcome = None;
+        let take_part = |part, content: &mut dyn Read| {
+            match part {
+                ExportPart::Log(log) => take_log(log, content)?,
+                ExportPart::Journal => outcome = Some(self.read(name, content, &mut take)),
+                ExportPart::Settings(_) => {}
+            }
+            Ok(!matches!(outcome, Some(Err(_))))
+        };
+        export::each_part(input, take_part).map_err(|problem| unreadable(name, problem))?;
+        outcome.unwrap_or_else(|| Err(unreadable(name, io::Error::other("it is an archive, and no export")).into()))
+    }
+
+    /// Plain lines.
     pub fn read<E: From<JournalReadError>>(
         &mut self,
         name: &str,
         input: impl Read,
         mut take: impl FnMut(StartResult) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut lines = Lines::new(decompressed(name, input)?);
+        let mut lines = Lines::new(input);
         for line in 1.. {
             let is_last = match lines.advance() {
                 Ok(has_more) => !has_more,
@@ -143,15 +170,16 @@ fn unreadable(name: &str, problem: io::Error) -> JournalReadError {
     JournalReadError::Unreadable { name: name.into(), problem }
 }
 
-/// Goes by the first two bytes, since a pipe has no file name.
-fn decompressed<'a>(name: &str, mut input: impl Read + 'a) -> Result<Box<dyn Read + 'a>, JournalReadError> {
+/// With whether it is an export. It goes by the first bytes, since a pipe has no file name.
+fn decompressed<'a>(name: &str, mut input: impl Read + 'a) -> Result<(bool, Box<dyn Read + 'a>), JournalReadError> {
     let mut magic = Vec::new();
     input.by_ref().take(2).read_to_end(&mut magic).map_err(|problem| unreadable(name, problem))?;
     let whole = io::Cursor::new(magic.clone()).chain(input);
     match magic.as_slice() {
-        [0x1f, 0x8b] => Ok(Box::new(MultiGzDecoder::new(whole))),
+        [0x1f, 0x8b] => Ok(export::peek(MultiGzDecoder::new(whole))),
         [0xff, 0xfe] | [0xfe, 0xff] => Err(JournalReadError::Utf16 { name: name.into() }),
-        _ => Ok(Box::new(whole)),
+        // A browser may have unzipped it.
+        _ => Ok(export::peek(whole)),
     }
 }
 

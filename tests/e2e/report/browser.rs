@@ -70,7 +70,7 @@ fn the_page_renders_with_no_console_error_and_no_request() {
 }
 
 #[test]
-fn teams_lead_the_page() {
+fn the_page_opens_with_three_answers_and_then_the_teams() {
     let (desk, mut journal, start) = (Desk::new(), Vec::new(), "2026-11-01T00:00:00Z".parse().unwrap());
     lab::journal::write(&mut journal, start, 144).unwrap();
     lab::journal::write_users(&mut journal, start).unwrap();
@@ -79,7 +79,11 @@ fn teams_lead_the_page() {
     desk.report("--journal j -c c.toml --month 2026-11 --output page.html");
     let visit = visit(&desk, "page.html");
     assert!(visit.dom.contains("in 3 teams: 1 missed, 2 met"), "{}", visit.dom);
-    assert!(visit.dom.split("<h2>").nth(1).unwrap().starts_with("Real users by team"), "{}", visit.dom);
+    let headings = Vec::from_iter(visit.dom.split("<h2>").skip(1).take(4).map(|rest| rest.split('<').next().unwrap()));
+    assert_eq!(
+        headings,
+        ["Did we keep our promises?", "What did it cost?", "What should we change?", "Real users by team"]
+    );
     assert_eq!((visit.console, visit.requests), (vec![], vec![]));
 }
 

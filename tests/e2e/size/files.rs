@@ -139,6 +139,21 @@ fn a_plan_for_placeholders_of_another_size_is_replayed_with_those() {
     assert_has(&candidate(&tried, "tried")["placeholder"], json!({"cpu": 23.5, "memory_gib": 92.0}));
 }
 
+#[test]
+fn a_limit_on_a_spaces_time_saves_its_nights_and_brings_a_start_each_morning() {
+    let folder = tempfile::tempdir().unwrap();
+    // From a Monday to that Friday.
+    fs::write(folder.path().join("demand.csv"), "start,end,cpu\n2026-01-05 09:00,2026-01-09 17:00,4\n").unwrap();
+    let size =
+        |args: &str| size_in(&folder, &format!("--demand demand.csv {MODEL} --node-price 2 --stop-after {args}"));
+    let limit = size("12h --json").exits(0).result()["stop_after"].take();
+    // Each of four nights, less the six minutes in which an empty node goes.
+    assert_has(&limit, json!({"stopped_sessions": 1, "more_starts": 4, "node_hours_saved": 47.6, "cost_saved": 95.2}));
+    assert!(size("12h").exits(0).stdout.contains("would save 48 of 104 node-hours"));
+    size("5m").exits(2).says("under an hour");
+    size("12h --write-plan plan.toml").exits(2);
+}
+
 /// Four Spaces that start together, and each ask for one of `resource`.
 fn log_of(resource: &str) -> String {
     let (from, to) = ("2026-01-05T08:00:00Z", "2026-01-05T09:00:00Z");

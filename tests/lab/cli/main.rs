@@ -54,7 +54,13 @@ enum Command {
         #[arg(long)]
         users: bool,
     },
-    /// Time `report` on 100,000 and 1,000,000 synthetic results
+    /// Write a synthetic journal of 2026, its logs and a config into a folder
+    Year {
+        folder: std::path::PathBuf,
+        #[arg(long, default_value_t = 60)]
+        users: usize,
+    },
+    /// Time `report` on 100,000 and 1,000,000 synthetic results, and on a year of 1,000 users
     BenchReport(binary::Binary),
     /// Print synthetic demand as CSV
     Demand {
@@ -83,6 +89,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Demo => demo::run(),
         Command::Node { command } => node::run(&command),
         Command::Journal { results, users } => report_bench::print_journal(results, users),
+        Command::Year { folder, users } => Ok(lab::year::write(&folder, users, 365).map(drop)?),
         Command::BenchReport(binary) => report_bench::run(&binary.find_or_build()?),
         Command::Demand { users, weeks } => size_bench::print_demand(users, weeks),
         Command::BenchSize(args) => size_bench::run(&args),

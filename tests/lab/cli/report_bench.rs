@@ -36,6 +36,7 @@ fn write_journal(out: impl Write, results: u64) -> anyhow::Result<()> {
 pub fn run(binary: &Path) -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
     let journal = folder.path().join(JOURNAL);
+    year(binary)?;
     println!("results     MB  wall s (least, median, most)  median CPU s  peak MiB");
     for results in [100_000, 1_000_000] {
         write_journal(File::create(&journal)?, results)?;
@@ -59,6 +60,36 @@ pub fn run(binary: &Path) -> anyhow::Result<()> {
         let usage = meter::measure_by(copy, binary, &["compare", BEFORE, JOURNAL], &[0, 1, 3])?;
         println!("{results:>15}  {:>8}  {:>5.2}  {:>8.0}", 10 * results, usage.cpu_ms / 1e3, usage.peak_mib);
     }
+    Ok(())
+}
+
+/// The slowest of a few runs must meet the target.
+fn year(binary: &Path) -> anyhow::Result<()> {
+    const MOST: (f64, f64) = (10.0, 200.0);
+    let folder = tempfile::tempdir()?;
+    let starts = lab::year::write(folder.path(), 1_000, 365)?;
+    let run = |arguments: &str| {
+        let mut copy = Command::new(std::env::current_exe()?);
+        copy.env_clear().current_dir(folder.path());
+        meter::measure_by(copy, binary, &Vec::from_iter(arguments.split(' ')), &[0, 1, 3])
+    };
+    let export = run("export -c config.toml --journal journal.jsonl -o year.tar.gz")?;
+    println!("a year of 1,000 users, with {starts} starts  most wall s  peak MiB");
+    println!("{:<43}  {:>11.2}  {:>8.0}", "export", export.wall_ms / 1e3, export.peak_mib);
+    for source in [JOURNAL, "year.tar.gz"] {
+        let (mut wall, mut mib) = (0.0_f64, 0.0_f64);
+        for _ in 0..RUNS {
+            let usage =
+                run(&format!("report -c config.toml --from 2026-01-01 --to 2027-01-01 --json --journal {source}"))?;
+            let report: serde_json::Value = serde_json::from_str(&usage.stdout).context("no report")?;
+            let replayed = &report["cost"]["pools"][0]["bought"]["starts"];
+            ensure!(report["promises"][0]["count"] == starts && *replayed == starts, "the report missed starts");
+            (wall, mib) = (wall.max(usage.wall_ms / 1e3), mib.max(usage.peak_mib));
+        }
+        println!("{:<43}  {wall:>11.2}  {mib:>8.0}", format!("report from {source}"));
+        ensure!(wall <= MOST.0 && mib <= MOST.1, "that misses the target of {} s and {} MiB", MOST.0, MOST.1);
+    }
+    println!();
     Ok(())
 }
 

@@ -50,7 +50,7 @@ pub fn write_users(out: &mut impl Write, start: Timestamp) -> io::Result<()> {
 }
 
 /// On weekday mornings users crowd the warm pool, so some probes evict a placeholder and some find none.
-fn result(cluster: &str, at: Timestamp, rng: &mut Rng) -> String {
+pub(crate) fn result(cluster: &str, at: Timestamp, rng: &mut Rng) -> String {
     let local = TimeZone::UTC.to_datetime(at);
     let is_rush = (9..11).contains(&local.hour()) && !matches!(local.weekday(), Weekday::Saturday | Weekday::Sunday);
     let (cold, preempt) = if is_rush { (0.09, 0.4) } else { (0.001, 0.015) };

@@ -23,6 +23,7 @@ mod tools;
 mod truth;
 mod web_ui;
 mod world;
+pub mod year;
 
 pub use cloudwatch::{Call, CloudWatch, Datum, Outage, alarms};
 pub use cluster::{KueueVersion, Options};

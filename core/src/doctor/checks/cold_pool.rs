@@ -9,7 +9,7 @@ use crate::objects::{NODE_POOL, Node, NodePool, Quantity};
 use crate::pool::placement::Placement;
 use crate::seen::Seen;
 use crate::startup::Steering;
-use crate::survey::node_pool::{Headroom, consolidate_after};
+use crate::survey::node_pool::Headroom;
 use crate::survey::warm_pool::title;
 use crate::survey::{ProbedSpace, Survey};
 
@@ -92,7 +92,7 @@ fn empties(survey: &Survey, pool: &NodePool, out: &mut Findings) {
     if pool.spec.replicas.is_some() {
         out.error(format!("{stays}: it is static.")).advise("Create it again without spec.replicas.");
     }
-    if consolidate_after(pool).is_none() {
+    if pool.consolidate_after().is_none() {
         out.error(format!("{stays}: consolidateAfter is Never."))
             .run(FixCommand::patch_pool(pool, json!({"disruption": {"consolidateAfter": "1m"}})));
     }

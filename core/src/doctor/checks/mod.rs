@@ -6,6 +6,7 @@ mod canary;
 mod cold_pool;
 mod expiry;
 mod flavor;
+mod idle_shutdown;
 mod images;
 mod install;
 mod kueue;
@@ -79,7 +80,14 @@ const GROUPS: [(&str, &[(&str, Runs)]); 4] = [
             ("cold-pool", Once(cold_pool::cold_pool)),
         ],
     ),
-    ("Risk and cost", &[("spot-exposure", Once(spot::exposure)), ("probe-cost", PerProbe(probe_cost::probe_cost))]),
+    (
+        "Risk and cost",
+        &[
+            ("spot-exposure", Once(spot::exposure)),
+            ("idle-shutdown", PerProbe(idle_shutdown::idle_shutdown)),
+            ("probe-cost", PerProbe(probe_cost::probe_cost)),
+        ],
+    ),
 ];
 
 pub fn run(survey: &Survey) -> Vec<Check> {

@@ -10,7 +10,7 @@ use crate::doctor::fix::FixCommand;
 use crate::objects::{INSTANCE_TYPE, NODE_POOL, NodePool, Quantity};
 use crate::seen::{Seen, Unread};
 use crate::survey::budget::{Freeze, FreezeHours, Reason, Windows, freezes};
-use crate::survey::node_pool::{Headroom, consolidate_after};
+use crate::survey::node_pool::Headroom;
 use crate::survey::warm_pool::title;
 use crate::survey::{ProbedSpace, Survey};
 use crate::text::{count, hours, listed, quote, span};
@@ -20,7 +20,7 @@ pub fn consolidation(survey: &Survey, out: &mut Findings) -> Seen<()> {
         let name = &pool.metadata.name;
         match pool.spec.disruption.consolidation_policy.as_deref().unwrap_or("WhenEmptyOrUnderutilized") {
             "WhenEmpty" => {
-                let after = consolidate_after(pool).map_or("never".into(), |after| format!("after {}", span(after)));
+                let after = pool.consolidate_after().map_or("never".into(), |after| format!("after {}", span(after)));
                 out.ok(format!("NodePool {name} consolidates only empty nodes ({after})."));
             }
             policy => {

@@ -13,7 +13,7 @@ use crate::pool::pools;
 use crate::seen::{Seen, Unread};
 use crate::survey::Survey;
 use crate::survey::budget::{Reason, WEEK, Windows, freezes};
-use crate::survey::node_pool::{Headroom, LONG_STAY, consolidate_after};
+use crate::survey::node_pool::{Headroom, LONG_STAY};
 use crate::survey::warm_pool::title;
 use crate::text::{count, hours, listed};
 
@@ -74,7 +74,7 @@ pub fn frees_its_nodes(survey: &Survey, deployment: &Deployment, plan: &Plan, ou
     let lulls = lulls(plan, survey.now);
     for pool in survey.pools_of(deployment)? {
         let lowers = |at| format!("The plan lowers {} on {}", title(deployment), local(plan, at));
-        let Some(after) = consolidate_after(pool).filter(|after| *after < LONG_STAY) else {
+        let Some(after) = pool.consolidate_after().filter(|after| *after < LONG_STAY) else {
             if let Some((from, _)) = lulls.first() {
                 keeps_empty_nodes(pool, &lowers(*from), out);
             }
@@ -103,7 +103,7 @@ pub fn frees_its_nodes(survey: &Survey, deployment: &Deployment, plan: &Plan, ou
 }
 
 fn keeps_empty_nodes(pool: &NodePool, lowers: &str, out: &mut Findings) {
-    let stay = consolidate_after(pool).map_or("for good".into(), |after| format!("for {}", hours(after)));
+    let stay = pool.consolidate_after().map_or("for good".into(), |after| format!("for {}", hours(after)));
     out.warning(format!(
         "{lowers}, but the consolidateAfter of NodePool {} then keeps the emptied nodes billed {stay}.",
         pool.metadata.name

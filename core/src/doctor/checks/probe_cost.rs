@@ -13,7 +13,7 @@ use crate::pool::autoscaler::{Formula, SAFE_SETTINGS};
 use crate::seen::{Seen, Unread};
 use crate::startup::Steering;
 use crate::survey::budget::{Reason, WEEK, Windows, freezes};
-use crate::survey::node_pool::{LONG_STAY, consolidate_after};
+use crate::survey::node_pool::LONG_STAY;
 use crate::survey::round::Round;
 use crate::survey::{ProbedSpace, Survey};
 use crate::text::{hours, listed, span};
@@ -67,7 +67,7 @@ fn in_turn(mut slots: Vec<Timestamp>, life: Duration) -> Vec<Timestamp> {
 
 /// Each pod that comes or goes restarts a node's `consolidateAfter`, and the scheduler favours the emptiest node.
 fn keeps_resetting(survey: &Survey, subject: &ProbedSpace, pool: &NodePool, out: &mut Findings) {
-    let Some(after) = consolidate_after(pool).filter(|_| subject.probe.schedule.is_some()) else { return };
+    let Some(after) = pool.consolidate_after().filter(|_| subject.probe.schedule.is_some()) else { return };
     // A preempt probe is pinned to a node with a placeholder, so it never lands on an empty one.
     let shares_pool = |other: &&ProbedSpace| {
         other.probe.steering == subject.probe.steering
@@ -121,8 +121,8 @@ fn keeps_resetting(survey: &Survey, subject: &ProbedSpace, pool: &NodePool, out:
 /// The node that a probe leaves empty stays if consolidation is off, or while a budget protects it.
 fn launches_a_keeper(survey: &Survey, subject: &ProbedSpace, pool: &NodePool, out: &mut Findings) {
     let launches = format!("Probe {} launches a node in NodePool {}", subject.probe.name, pool.metadata.name);
-    let Some(after) = consolidate_after(pool).filter(|after| *after < LONG_STAY) else {
-        let stay = consolidate_after(pool).map_or("for good".into(), |after| format!("for {}", hours(after)));
+    let Some(after) = pool.consolidate_after().filter(|after| *after < LONG_STAY) else {
+        let stay = pool.consolidate_after().map_or("for good".into(), |after| format!("for {}", hours(after)));
         out.warning(format!("{launches}, whose consolidateAfter then keeps an empty node billed {stay}."))
             .run(FixCommand::patch_pool(pool, json!({"disruption": {"consolidateAfter": "5m"}})));
         return;

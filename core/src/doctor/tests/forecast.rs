@@ -80,7 +80,7 @@ fn the_next_space_may_get_no_node() {
 fn the_cost_names_what_has_no_price() {
     let mut survey = healthy();
     assert!(Diagnosis::of(&survey).cost.is_none());
-    survey.config.prices.insert("ml.m5.12xlarge".into(), 2.765);
+    survey.config.prices = crate::config::Prices::read(&"'ml.m5.12xlarge' = 2.765".parse().unwrap()).unwrap();
     assert_eq!(Diagnosis::of(&survey).cost.unwrap().per_day, Some(132.72));
     survey.nodes.as_mut().unwrap()[0].metadata.labels.insert(INSTANCE_TYPE.into(), "ml.m6i.12xlarge".into());
     says(

@@ -51,7 +51,7 @@ fn says(text: &str, expected: &str) {
 fn a_healthy_cluster_passes_every_check() {
     let diagnosis = Diagnosis::of(&healthy());
     assert_eq!(diagnosis.status, Severity::Ok, "{:#?}", diagnosis.checks);
-    assert_eq!(diagnosis.checks.len(), 33);
+    assert_eq!(diagnosis.checks.len(), 34);
     assert!(diagnosis.checks.iter().all(|check| !check.message.is_empty() && json!(check)["fix"].is_null()));
 }
 

@@ -88,6 +88,7 @@ pub fn subject(probe: crate::config::Probe) -> ProbedSpace {
         "nodeSelector": {"workload": "spaces"},
         "storage": {"storageClassName": "ebs"},
         "readinessProbe": {},
+        "idleShutdown": {"enabled": true},
     });
     let labels = [(crate::objects::PRIORITY_LABEL.into(), "interactive".into())];
     let mut pod = Box::new(SpacePod::new(from_json(space), labels.into()));

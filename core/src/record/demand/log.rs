@@ -196,7 +196,11 @@ pub struct Compactor {
 
 impl Compactor {
     pub fn new(now: Timestamp) -> Self {
-        Self { cutoff: now.checked_sub(KEPT).unwrap_or(Timestamp::MIN), remains: OpenSessions::default() }
+        Self::since(now.checked_sub(KEPT).unwrap_or(Timestamp::MIN))
+    }
+
+    pub fn since(cutoff: Timestamp) -> Self {
+        Self { cutoff, remains: OpenSessions::default() }
     }
 
     /// Whether the entry's line is to be kept as it is. What is held back comes with [`Self::finish`].

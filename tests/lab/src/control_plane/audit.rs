@@ -15,11 +15,13 @@ use crate::names::STAND_IN_USER;
 
 pub fn policy() -> Value {
     let workspaces = json!([{"group": "workspace.jupyter.org", "resources": ["workspaces", "workspaces/status"]}]);
+    let claims = json!([{"group": "karpenter.sh", "resources": ["nodeclaims"]}]);
     json!({
         "apiVersion": "audit.k8s.io/v1", "kind": "Policy",
         "omitStages": ["RequestReceived"], "omitManagedFields": true,
         "rules": [
             {"level": "RequestResponse", "resources": workspaces, "verbs": ["create", "update", "patch", "delete"]},
+            {"level": "RequestResponse", "resources": claims, "verbs": ["create", "update", "patch"], "users": [STAND_IN_USER]},
             {"level": "None", "users": [STAND_IN_USER, CONTROL_PLANE_USER, "system:apiserver"]},
             {"level": "Metadata"},
         ],
@@ -43,7 +45,7 @@ pub struct Request {
     pub answered: Timestamp,
     /// What was sent, for writes to Workspaces.
     pub body: Value,
-    /// What came back, for writes to Workspaces.
+    /// What came back, for writes to Workspaces and NodeClaims.
     pub response: Value,
 }
 

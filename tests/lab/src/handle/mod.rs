@@ -196,6 +196,18 @@ impl Lab {
         self.wait_for(&format!("a start of {name}"), || self.starts().into_iter().rfind(|start| start.name == name))
     }
 
+    /// For when no NodeClaim is left: each from its create to its last write, which took its finalizer away.
+    #[track_caller]
+    pub fn claim_lives(&self) -> Vec<(jiff::Timestamp, jiff::Timestamp)> {
+        let requests = must(audit::read(&self.cluster().control_plane.file(AUDIT_LOG), self.audit_at_start));
+        let mut lives = std::collections::BTreeMap::new();
+        for write in requests.iter().filter(|request| request.response["kind"] == "NodeClaim") {
+            let uid = write.response["metadata"]["uid"].to_string();
+            lives.entry(uid).or_insert((write.answered, write.answered)).1 = write.answered;
+        }
+        lives.into_values().collect()
+    }
+
     /// The audit log, without the stand-ins and the control plane.
     #[track_caller]
     pub fn requests(&self) -> Vec<Request> {
