@@ -17,7 +17,7 @@ const PRELUDE: &str = r#"
 set -eu
 trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
 PATH="$PWD/bin:$PATH"
-cargo() { cat "synthetic-$2"; }
+cargo() { if [[ $2 == year ]]; then mv synthetic-year "$3"; else cat "synthetic-$2"; fi; }
 "#;
 
 fn script(page: &str) -> String {
@@ -42,10 +42,9 @@ fn follow(page: &str, shown: &[&str]) {
     symlink(BINARY, scratch("bin/spaces-canary")).unwrap();
     symlink(repository("deploy"), scratch("deploy")).unwrap();
     lab::demand::write(&mut File::create(scratch("synthetic-demand")).unwrap(), 20, 8).unwrap();
-    let month = "2026-11-01T00:00:00Z".parse().unwrap();
-    let mut journal = File::create(scratch("synthetic-journal")).unwrap();
-    lab::journal::write(&mut journal, month, 1_000).unwrap();
-    lab::journal::write_users(&mut journal, month).unwrap();
+    if script(page).contains("cargo lab year") {
+        lab::year::write(&scratch("synthetic-year"), 10, 335).unwrap();
+    }
 
     let run = lab
         .command("bash")
@@ -96,5 +95,5 @@ fn a_rollout() {
 
 #[test]
 fn the_monthly_review() {
-    follow("monthly-review", &["# Space startup report"]);
+    follow("monthly-review", &["# Space startup report", "Cost by team", "Spaces left running"]);
 }
