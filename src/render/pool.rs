@@ -21,7 +21,7 @@ pub fn status(status: &Status, plan: &Plan) -> String {
     rows.extend(status.next.is_empty().then(|| ("Next", "no change within a year".into())));
     rows.extend(status.dated.iter().map(|dated| {
         let name = dated.name.as_ref().map_or(String::new(), |name| format!(" ({name})"));
-        ("Dated", format!("{} on {}{name}", dated.placeholders, dated.window))
+        ("Calendar", format!("{} on {}{name}", dated.placeholders, dated.window))
     }));
     rows.extend(
         (!status.past.is_empty()).then(|| ("In the past", listed(status.past.iter().map(|past| &past.window)))),
@@ -44,7 +44,7 @@ pub fn status(status: &Status, plan: &Plan) -> String {
     });
     rows.push(("First found", found.unwrap_or_else(|| "no plan has been applied".into())));
     let warnings = status.warning.clone().into_iter().chain(describe_rival(&status.rival_resizes));
-    rows.extend(warnings.map(|warning| ("Warning", warning)));
+    rows.extend(warnings.chain(plan.lowered_courses()).map(|warning| ("Warning", warning)));
     let rows: String = rows.iter().map(|(label, value)| format!("\n  {label:<12} {}", clean(value))).collect();
     format!("{}{rows}\n\n{}", status.pool, calendar(plan, status.at))
 }

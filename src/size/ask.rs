@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use canary_core::pool::plan::{Plan, PlanFile, PoolName};
+use canary_core::record::nodes::PoolShape;
 use canary_core::record::pool::{PoolReading, kept_since};
 use canary_core::sizing::time::{self, DAY, SECOND, Stretch};
 use canary_core::sizing::{Advisor, Dimensions, Model, Pool, SizingAnswer, SizingQuestion, promised};
@@ -23,7 +24,7 @@ use super::{SizeError, promise};
 use crate::cluster::Api;
 use crate::config::{Config, SpaceFlags, values};
 use crate::probe::choose;
-use crate::store::{Log, pool_log};
+use crate::store::{Log, export, node_log, pool_log};
 use crate::survey;
 
 const DEFAULT_OBJECTIVE: f64 = 0.95;
@@ -119,20 +120,49 @@ impl SizeFlags {
             Err(SizeError::NoLog(_)) if self.burst.burst.is_some() => ReadDemand::default(),
             read => read?,
         };
-        inputs.survey = Box::pin(self.survey(config, &mut demand)).await?;
+        let recorded = self.recorded_pools(config)?;
+        if recorded.is_empty() {
+            inputs.survey = Box::pin(self.survey(config, &mut demand)).await?;
+        }
         let pools = match &inputs.survey {
             Some(survey) => ObservedPool::each(survey, self.wanted_pool(&inputs))?,
-            None => vec![ObservedPool::offline(configured_plan(config, named).map(|file| &file.plan))],
+            None if recorded.is_empty() => {
+                vec![ObservedPool::offline(configured_plan(config, named).map(|file| &file.plan))]
+            }
+            None => {
+                demand.notes.push(
+                    "The pool is as the export last recorded it. For the NodePool's limit and disruption budgets, name \
+                     its cluster with --context."
+                        .into(),
+                );
+                ObservedPool::each_recorded(&recorded, &self.wanted_pool(&inputs), config)?
+            }
         };
         let answers = pools.iter().zip(std::iter::repeat_n(demand, pools.len())).map(|(facts, demand)| {
-            self.ask_of(facts, demand, &inputs, progress).map_err(|error| match &facts.deployment {
-                Some(pool) if pools.len() > 1 => {
-                    SizeError::OfPool { pool: PoolName::of(pool).into(), source: error.into() }
-                }
+            self.ask_of(facts, demand, &inputs, progress).map_err(|error| match facts.name() {
+                Some(pool) if pools.len() > 1 => SizeError::OfPool { pool: pool.into(), source: error.into() },
                 _ => error,
             })
         });
         Ok(answers.collect())
+    }
+
+    /// An export stands in for its cluster, since the kubeconfig's may be another. Empty if a cluster is asked for.
+    fn recorded_pools(&self, config: &Config) -> Result<Vec<PoolShape>, SizeError> {
+        let path = &config.state.journal;
+        if self.names_a_cluster(config) || self.names_a_team() || export::open(path).is_none() {
+            return Ok(Vec::new());
+        }
+        node_log::latest_pools(path).map_err(|source| SizeError::ReadDemand { path: path.clone(), source })
+    }
+
+    fn names_a_cluster(&self, config: &Config) -> bool {
+        config.connection.kubeconfig.is_some() || config.connection.context.is_some() || self.space.template.is_some()
+    }
+
+    /// No flag of the model says what a team's quota is.
+    fn names_a_team(&self) -> bool {
+        self.burst.burst.is_some() && (self.space.namespace.is_some() || self.space.queue.is_some())
     }
 
     fn names_a_space(&self) -> bool {
@@ -161,7 +191,7 @@ impl SizeFlags {
         progress: &mut dyn FnMut(),
     ) -> Result<Sizing, SizeError> {
         let Inputs { config, saved_to, .. } = *inputs;
-        let pool = facts.deployment.as_ref().map(PoolName::of).or(self.model.pool.clone());
+        let pool = facts.name().or(self.model.pool.clone());
         let zone = self.zone(inputs, pool.as_ref());
         let excluded = self.exclude.iter().map(|text| stretch(text, &zone)).collect::<Result<_, _>>()?;
         let (todays_file, tried_plan) = (inputs.todays_file(pool.as_ref()), inputs.tried_file().map(|file| &file.plan));
@@ -244,6 +274,9 @@ impl SizeFlags {
             inputs.tried_file()
         };
         let new_plan = saved_to.and_then(|_| NewPlan::of((&advisor, &answer), pool.clone(), source, earlier_file));
+        answer.notes.extend(new_plan.as_ref().filter(|new| new.has_other_figures).map(|_| {
+            "These figures are without the weekly windows that the plan keeps. Its [promise] is with them.".into()
+        }));
         let usual_placeholder = facts.placeholder().unwrap_or(placeholder);
         Ok(Sizing { answer, pool, promise: name, model: setup.parts, usual_placeholder, new_plan })
     }
@@ -281,10 +314,8 @@ impl SizeFlags {
         let (flags, connection) = (&self.model, &config.connection);
         let knows_memory = flags.node_memory.is_some() || demand.sizes().all(|size| size.bytes == 0);
         let is_whole = flags.node_cpu.is_some() && knows_memory && flags.consolidate_after.is_some();
-        let is_named = connection.kubeconfig.is_some() || connection.context.is_some() || self.space.template.is_some();
-        // No flag of the model says what a team's quota is.
-        let names_a_team = self.burst.burst.is_some() && (self.space.namespace.is_some() || self.space.queue.is_some());
-        if is_whole && !is_named && !names_a_team {
+        let is_named = self.names_a_cluster(config);
+        if is_whole && !is_named && !self.names_a_team() {
             return Ok(None);
         }
         let survey = async {

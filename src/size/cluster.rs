@@ -6,6 +6,7 @@ use canary_core::pool::belonging::PoolMap;
 use canary_core::pool::next_node::vcpus;
 use canary_core::pool::plan::{Plan, PoolName};
 use canary_core::pool::pools::is_one_a_node;
+use canary_core::record::nodes::PoolShape;
 use canary_core::seen::Seen;
 use canary_core::sizing::Dimensions;
 use canary_core::sizing::model::Count;
@@ -14,12 +15,15 @@ use canary_core::survey::{ProbedSpace, Survey, Template};
 use canary_core::text;
 
 use super::SizeError;
-use super::flags::MOST_PLACEHOLDERS;
+use super::flags::{MOST_PLACEHOLDERS, configured_plan};
+use crate::config::Config;
 
 /// All is `None` or empty for what the cluster does not show.
 #[derive(Debug, Default)]
 pub struct ObservedPool {
     pub deployment: Option<Deployment>,
+    /// What the node log says of it, where no cluster does.
+    pub recorded: Option<PoolShape>,
     pub count: Option<Count>,
     /// `pool apply` has set that count, by a plan that the config does not name.
     pub has_unknown_plan: bool,
@@ -98,6 +102,7 @@ impl ObservedPool {
                 survey.applied_plans.contains_key(&PoolName::of(pool)) && survey.plan_of(pool).is_none()
             }),
             deployment: deployment.cloned(),
+            recorded: None,
             node: smallest.map(|node| room(survey, node)),
             guessed_node: named_type.and_then(|name| Dimensions::of_instance_type(name)),
             instance_type: seen_type.or(named_type.map(String::as_str)).map(Into::into),
@@ -124,12 +129,44 @@ impl ObservedPool {
         Self { count: plan.map(|plan| Count::Planned(Box::new(plan.clone()))), ..Self::default() }
     }
 
+    /// Each pool as the node log last saw it. Its size is that of the config's plan, if it has one.
+    pub fn each_recorded(shapes: &[PoolShape], wanted: &WantedPool, config: &Config) -> Result<Vec<Self>, SizeError> {
+        let names = || text::listed(shapes.iter().map(|shape| text::clean(&shape.pool)));
+        let of = |shape: &PoolShape| {
+            let others = || shapes.iter().filter(|other| other.pool != shape.pool);
+            let planned =
+                Self::offline(configured_plan(config, shape.pool.parse().ok().as_ref()).map(|file| &file.plan));
+            Self {
+                recorded: Some(shape.clone()),
+                count: planned.count.or(shape.sizes.last().map(|(_, size)| Count::Fixed((*size).into()))),
+                node: Some(Dimensions::of_node(&shape.room)),
+                instance_type: shape.instance_type.map(|name| name.to_string()),
+                other_nodes: others().map(|other| Dimensions::of_node(&other.room)).collect(),
+                other_pools: others().map(|other| other.pool.to_string()).collect(),
+                ..Self::default()
+            }
+        };
+        match (wanted, shapes) {
+            (WantedPool::Named(name), _) | (WantedPool::One(Some(name)), [_, _, ..]) => {
+                let shape = shapes.iter().find(|shape| *shape.pool == name.to_string());
+                Ok(vec![of(shape.ok_or_else(|| SizeError::NoSuchPool { wanted: name.to_string(), found: names() })?)])
+            }
+            (WantedPool::Each, _) | (_, [_]) => Ok(shapes.iter().map(of).collect()),
+            _ => Err(SizeError::SeveralPools(names())),
+        }
+    }
+
+    pub fn name(&self) -> Option<PoolName> {
+        self.deployment.as_ref().map(PoolName::of).or_else(|| self.recorded.as_ref()?.pool.parse().ok())
+    }
+
     pub fn placeholder(&self) -> Option<Dimensions> {
-        self.deployment.as_ref().map(|deployment| Dimensions::of_pod(&deployment.spec.template.spec.requests()))
+        let deployed = self.deployment.as_ref().map(|deployment| deployment.spec.template.spec.requests());
+        deployed.as_ref().or(self.recorded.as_ref().map(|shape| &shape.placeholder)).map(Dimensions::of_pod)
     }
 
     pub fn is_one_a_node(&self) -> bool {
-        self.deployment.as_ref().is_none_or(is_one_a_node)
+        self.deployment.as_ref().is_none_or(is_one_a_node) && self.recorded.as_ref().is_none_or(|it| it.one_a_node)
     }
 
     pub fn spreads_over_zones(&self) -> bool {

@@ -78,6 +78,8 @@ pub struct NewPlan {
     pub file: PlanFile,
     /// The one whose place it takes.
     pub earlier: Option<PlanFile>,
+    /// It keeps weekly windows that the answer was not judged with.
+    pub has_other_figures: bool,
 }
 
 impl NewPlan {
@@ -103,10 +105,11 @@ impl NewPlan {
         }
         advised.retain(|window| plan.windows.contains(window));
         plan.pool = pool.or(plan.pool);
-        let promise = if weekly(&plan) == judged { answer.promise() } else { advisor.promise_for(&plan, answer) };
+        let has_other_figures = weekly(&plan) != judged;
+        let promise = if has_other_figures { advisor.promise_for(&plan, answer) } else { answer.promise() };
         plan.promise = promise.or(plan.promise);
         let text = PlanFile::text_of(&plan, &advised, chosen.placeholder.map(|it| it.to_string()), earlier.or(source));
-        Some(Self { file: PlanFile { plan, text }, earlier: earlier.cloned() })
+        Some(Self { file: PlanFile { plan, text }, earlier: earlier.cloned(), has_other_figures })
     }
 
     /// Never one that `pool` would refuse.

@@ -22,6 +22,7 @@ pub enum PartSource {
     Flag,
     Cluster,
     Config,
+    Recorded,
     Measured { starts: usize },
     Assumed,
 }
@@ -32,6 +33,7 @@ impl fmt::Display for PartSource {
             Self::Flag => f.write_str("given"),
             Self::Cluster => f.write_str("the cluster"),
             Self::Config => f.write_str("the config"),
+            Self::Recorded => f.write_str("the node log"),
             Self::Measured { starts } => write!(f, "the median of {}", text::count(*starts, "start")),
             Self::Assumed => f.write_str("assumed"),
         }
@@ -68,7 +70,7 @@ impl<'a> Setup<'a> {
         let node = overridden(base, given, self.flags.node_resources);
         let source = match self.facts.node {
             _ if given.iter().any(Option::is_some) || self.flags.node_resources.is_some() => PartSource::Flag,
-            Some(_) => PartSource::Cluster,
+            Some(_) => self.observed(),
             None => PartSource::Assumed,
         };
         // Its disk and its huge pages seldom matter.
@@ -81,7 +83,7 @@ impl<'a> Setup<'a> {
     pub fn placeholder(&mut self, node: Dimensions, planned: Option<Dimensions>) -> Result<Dimensions, SizeError> {
         let given = [self.flags.placeholder_cpu, self.flags.placeholder_memory, self.flags.placeholder_gpu];
         let (base, source) = match self.facts.placeholder() {
-            Some(today) if !self.flags.sizes_the_placeholder() => (today, PartSource::Cluster),
+            Some(today) if !self.flags.sizes_the_placeholder() => (today, self.observed()),
             Some(today) => (today, PartSource::Flag),
             None if self.flags.sizes_the_placeholder() => {
                 (Dimensions { pods: 1, ..Dimensions::default() }, PartSource::Flag)
@@ -113,10 +115,13 @@ impl<'a> Setup<'a> {
             pull: step("pull", flags.pull, Some(StartStep::Pull), guide.times.pull),
             terminate: step("terminate", flags.terminate, None, guide.times.terminate),
         };
-        let (consolidate_after, source) = match (flags.consolidate_after, &facts.node_pool) {
-            (Some(given), _) => (Some(time::ms(given)), PartSource::Flag),
-            (None, Some(pool)) => (pool.consolidate_after().map(time::ms), PartSource::Cluster),
-            (None, None) => (guide.consolidate_after, PartSource::Assumed),
+        let (consolidate_after, source) = match (flags.consolidate_after, &facts.node_pool, &facts.recorded) {
+            (Some(given), ..) => (Some(time::ms(given)), PartSource::Flag),
+            (None, Some(pool), _) => (pool.consolidate_after().map(time::ms), PartSource::Cluster),
+            (None, None, Some(shape)) => {
+                (shape.consolidate_after_s.map(|seconds| Ms::from(seconds) * time::SECOND), PartSource::Recorded)
+            }
+            (None, None, None) => (guide.consolidate_after, PartSource::Assumed),
         };
         self.show("consolidate-after", consolidate_after.map_or("never".into(), spelt), source);
 
@@ -190,6 +195,10 @@ impl<'a> Setup<'a> {
     pub fn current(&self, given: Option<Count>, placeholder: Dimensions, node: Dimensions) -> Option<Pool> {
         let placeholder = self.facts.placeholder().map_or(placeholder, |today| today.within(node));
         given.or_else(|| self.facts.count.clone()).map(|count| Pool { placeholder, count })
+    }
+
+    fn observed(&self) -> PartSource {
+        if self.facts.recorded.is_some() { PartSource::Recorded } else { PartSource::Cluster }
     }
 
     fn show(&mut self, name: &'static str, value: String, source: PartSource) {

@@ -6,7 +6,8 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use canary_core::record::nodes::{NodeEntry, NodeLineError};
+use canary_core::record::nodes::{NodeEntry, NodeLineError, PoolShape};
+use jiff::Timestamp;
 
 use super::beside::{self, Log};
 use super::line_file::{self, LineFile};
@@ -78,6 +79,17 @@ pub fn read(input: impl Read, mut take: impl FnMut(NodeEntry)) -> io::Result<usi
         Ok(())
     })?;
     Ok(too_new)
+}
+
+/// The pools of the last hour that has any, in the log beside a journal or in an export.
+pub fn latest_pools(journal: &Path) -> io::Result<Vec<PoolShape>> {
+    let mut latest = (Timestamp::MIN, Vec::new());
+    let mut keep = |entry| match entry {
+        NodeEntry::Hour(hour) if hour.to >= latest.0 && !hour.pools.is_empty() => latest = (hour.to, hour.pools),
+        _ => {}
+    };
+    Log::Nodes.read(journal, |input| read(input, &mut keep))?;
+    Ok(latest.1)
 }
 
 #[cfg(test)]

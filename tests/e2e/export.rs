@@ -3,12 +3,33 @@
 use std::fs::{self, File};
 use std::io::Write;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
 const REPORT: &str = "report --json --month 2026-02";
 const SIZE: &str = "size --try 2 --json --node-cpu 47 --node-memory 184Gi --consolidate-after 5m";
+
+#[test]
+fn size_takes_the_pool_from_an_export_and_agrees_with_the_report_on_what_it_bought() {
+    let folder = tempfile::tempdir().unwrap();
+    lab::year::write(folder.path(), 30, 59).unwrap();
+    let run = |args: &str| offline(args).current_dir(folder.path()).finish();
+    run("export -c config.toml --journal journal.jsonl -o canary.tar.gz").exits(0);
+    let size = |args: &str| run(&format!("size --journal canary.tar.gz --json {args}")).exits(0).result();
+    let report = run("report --journal canary.tar.gz --json --from 2026-01-01 --to 2026-03-01").result();
+    let (bought, tried) = (&report["cost"]["pools"][0]["bought"], size("--try 2"));
+    assert_eq!(tried["pool"], report["cost"]["pools"][0]["pool"]);
+    let today = tried["candidates"].as_array().unwrap().iter().find(|it| it["name"] == "current").unwrap();
+    for key in ["starts", "cold_starts_spared", "waiting_saved_hours"] {
+        assert!(bought[key].as_f64() > Some(0.0) && today[key] == bought[key], "{key}: {today} against {bought}");
+    }
+    let stopped = |args: &str| size(&format!("--stop-after 12h {args}"))["stop_after"]["stopped_sessions"].as_u64();
+    let [january, february] =
+        ["2026-02-01..2026-04-01", "2026-01-01..2026-02-01"].map(|it| stopped(&format!("--exclude {it}")));
+    assert!(january.min(february) > Some(0) && Some(january.unwrap() + february.unwrap()) == stopped(""));
+    run("size --journal canary.tar.gz --pool a/b").exits(2).says("overprovisioning/spaces-placeholder-cpu");
+}
 
 #[test]
 fn an_export_gives_what_the_files_do_and_one_that_is_cut_short_is_refused() {
@@ -23,6 +44,10 @@ fn an_export_gives_what_the_files_do_and_one_that_is_cut_short_is_refused() {
     let run = |args: &str| offline(args).current_dir(folder.path()).finish();
     let answer = |args: &str| {
         let mut answer: Value = run(args).result();
+        // `size` says where it has the pool from.
+        if args.starts_with("size") {
+            return json!([answer["sessions"], answer["candidates"].as_array().unwrap().last()]);
+        }
         answer["generated_at"].take();
         answer
     };

@@ -85,7 +85,7 @@ fn size_the_pool() {
 
 #[test]
 fn a_workshop() {
-    follow("workshop", &["raise the pool to 3 placeholders", "absorbed the burst", "Dated"]);
+    follow("workshop", &["raise the pool to 3 placeholders", "absorbed the burst", "Calendar"]);
 }
 
 #[test]

@@ -72,7 +72,12 @@ fn a_slow_access_probe_reopens_no_watch_and_costs_no_start_its_reading() {
     lab.stop_space(NAMESPACE, "resumed");
     let proxy = lab.proxy();
     let watching = start_watching(&lab, canary(&lab, "watch -A --json").env("KUBECONFIG", proxy.kubeconfig()));
-    let opened = watches_opened(&proxy);
+    // The node log's watches open beside those of the starts, and may be later.
+    let opened = lab.wait_for("the node log's watches", || {
+        let opened = watches_opened(&proxy);
+        let count = |part: &str| opened.iter().filter(|watch| watch.contains(part)).count();
+        (["/nodes?", "/nodeclaims?", "pod-template-generation"].map(count) == [2, 2, 1]).then_some(opened)
+    });
 
     // Long enough to doubt the watch, and then to give up waiting for it.
     lab.create_space(Space::new("slow").slow_access(Duration::from_secs(7)));

@@ -17,7 +17,7 @@ impl Advisor<'_> {
     /// Replays the `pool` with the limit and without. The candidates' figures are with it.
     pub fn stop_after(&self, limit: Ms, pool: &Pool) -> Result<SizingAnswer, PastLimit> {
         let counted = self.everything();
-        let (history, stopped_sessions) = limited(self.history, limit, &self.question.time_zone)?;
+        let (history, first_stops) = limited(self.history, limit, &self.question.time_zone)?;
         let [before, after] = [self.history, &history].map(|it| self.trial(&it.requests, &counted, 0).run(pool).total);
         let mut answer = Advisor { history: &history, ..*self }.try_pool_over(pool, &counted);
         // The resumes never happened, so they are no evidence against the model.
@@ -26,7 +26,7 @@ impl Advisor<'_> {
         let saved = time::hours(before.node_time - after.node_time);
         answer.stop_after = Some(StopAfter {
             limit_ms: limit,
-            stopped_sessions,
+            stopped_sessions: first_stops.iter().filter(|at| time::holding(&counted, **at).is_some()).count(),
             more_starts: after.starts.saturating_sub(before.starts),
             more_slow_starts: after.slow as i64 - before.slow as i64,
             node_hours_before: rounded(time::hours(before.node_time)),
@@ -42,14 +42,14 @@ impl Advisor<'_> {
     }
 }
 
-/// With how many sessions the limit stops.
-fn limited(history: &DemandHistory, limit: Ms, zone: &TimeZone) -> Result<(DemandHistory, usize), PastLimit> {
+/// With the moment at which the limit first stops each session that it does stop.
+fn limited(history: &DemandHistory, limit: Ms, zone: &TimeZone) -> Result<(DemandHistory, Vec<Ms>), PastLimit> {
     let data_ends =
         history.span().into_iter().chain(history.watched.clone()).map(|it| it.end).max().unwrap_or_default();
-    let (mut requests, mut stopped) = (Vec::new(), 0);
+    let (mut requests, mut stopped) = (Vec::new(), Vec::new());
     for (nth, session) in history.requests.iter().enumerate() {
         let (mut piece, end) = (*session, session.end.min(data_ends));
-        stopped += usize::from(session.start + limit < end);
+        stopped.extend(Some(session.start + limit).filter(|stops| *stops < end));
         while piece.start < end || piece == *session {
             let stops = piece.start + limit;
             requests.push(SpaceRequest { end: if stops < end { stops } else { session.end }, ..piece });
@@ -101,7 +101,7 @@ mod tests {
                 ..DemandHistory::default()
             };
             let (history, stopped) = limited(&history, 12 * HOUR, &TimeZone::UTC).unwrap();
-            (Vec::from_iter(history.requests.iter().map(|request| (request.start, request.end))), stopped)
+            (Vec::from_iter(history.requests.iter().map(|request| (request.start, request.end))), stopped.len())
         };
         let (thursday, friday) = ((at("07T10"), at("07T22")), (at("08T09"), at("08T21")));
         assert_eq!(pieces(STILL_RUNNING), (vec![thursday, friday, (at("11T09"), STILL_RUNNING)], 1));

@@ -77,6 +77,15 @@ impl Workshop {
         held.filter_map(|at| Some(zone.to_timestamp(at).ok()?.as_millisecond())).collect()
     }
 
+    /// A course as from its first session that no closure of the `plan` covers, with the closure that it had to pass.
+    fn after_closures(self, plan: Option<&Plan>, zone: &TimeZone) -> (Self, Option<Window>) {
+        let Some(((days, last), plan)) = self.repeats.zip(plan) else { return (self, None) };
+        let year = zone.to_datetime(time::timestamp(self.at)).series(1.day()).take(366);
+        let held = year.filter(|at| days.contains(at.weekday()) && last.is_none_or(|last| at.date() <= last));
+        let open = held.filter_map(|at| zone.to_timestamp(at).ok()).find(|at| plan.closure_at(*at).is_none());
+        (Self { at: open.map_or(self.at, |at| at.as_millisecond()), ..self }, plan.closure_at(time::timestamp(self.at)))
+    }
+
     /// Rounded outwards to the minute.
     fn window(&self, during: &Stretch, placeholders: usize, zone: &TimeZone) -> Window {
         let [from, at, to] =
@@ -96,6 +105,8 @@ impl Advisor<'_> {
     /// The advice is today's pool with one window more. There is none if the quota would hold a Space back.
     pub fn workshop(&self, workshop: Workshop) -> SizingAnswer {
         let (model, question) = (self.model, self.question);
+        let todays_plan = question.current.as_ref().and_then(Pool::plan);
+        let (workshop, closure) = workshop.after_closures(todays_plan, &question.time_zone);
         let Workshop { spaces, size, at, over, lasts, quota, .. } = workshop;
         let beginnings = workshop.beginnings(&question.time_zone);
         let admitted = quota.map_or(spaces, |quota| quota.min(spaces));
@@ -153,6 +164,10 @@ impl Advisor<'_> {
                 text::listed(overlapped.iter().map(Window::label))
             )
         }));
+        answer.notes.extend(closure.map(|closure| {
+            format!("The pool is empty during {}, so the sessions that fall in it are left out.", closure.label())
+        }));
+        answer.notes.extend(plan.lowered_courses());
         let advised = Pool::planned(question.placeholder, plan);
         if self.history.watched.is_empty() {
             answer

@@ -130,7 +130,9 @@ pub fn by_pool(report: &Report) -> TextTable {
     for (cost, pool) in report.cost.iter().flat_map(|cost| cost.pools.iter().map(move |pool| (cost, pool))) {
         table.row(&pool.cluster, &pool_name(pool), figures(cost, total(pool.spent), pool.previous.map(total)));
     }
-    table.note(true, "These are all of a pool's nodes, whatever held them.");
+    let has_only_spaces =
+        report.cost.as_ref().is_some_and(|it| it.spent.node_hours.spaces == it.spent.total_node_hours);
+    table.note(!has_only_spaces, "These are all of a pool's nodes, whatever held them.");
     table
 }
 

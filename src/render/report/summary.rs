@@ -16,6 +16,8 @@ use super::{changes, cost, format, users};
 const MOST_PROMISES: usize = 7;
 const MOST_POOLS: usize = 2;
 const MOST_TEAMS: usize = 3;
+/// Less of the period before is nothing to compare with.
+const LEAST_HOURS_BEFORE: f64 = 24.0;
 
 pub fn first_screen(report: &Report) -> Markup {
     let changes = changes::all(report);
@@ -128,7 +130,7 @@ fn spending(cost: &CostReport) -> Markup {
             (cost::spend(spent.total_node_hours, spent.total_amount))
             @if spent.amount.is_some() { span.quiet { " for " (cost::hours(spent.total_node_hours)) " node-hours" } }
         }
-        @if let Some(before) = cost.previous {
+        @if let Some(before) = cost.previous.filter(|before| before.watched_hours >= LEAST_HOURS_BEFORE) {
             p { "The period before cost " (cost::spend(before.spent.total_node_hours, before.spent.total_amount)) (change(cost)) "." }
         }
         div.stack aria-hidden="true" { @for holder in Holder::iter() { i.(holder) style=(format!("width:{:.2}%", share(holder) * 100.0)) {} } }

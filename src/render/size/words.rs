@@ -106,7 +106,7 @@ pub fn summary(sizing: &Sizing) -> Vec<String> {
             limit.more_slow_starts.unsigned_abs() as usize,
             if limit.more_slow_starts < 0 { "fewer start" } else { "more start" },
         );
-        let stopped = format!("It would stop {} of {}", limit.stopped_sessions, count(answer.sessions, "session"));
+        let stopped = format!("It would stop {}", count(limit.stopped_sessions, "session"));
         return vec![format!(
             "{stopped}, and {slow} would take over {}. The table is with that limit.",
             span(answer.within_ms)

@@ -105,7 +105,9 @@ fn every_series_of_the_alarms_and_the_dashboard_is_published_by_the_two_modes() 
     Pod::of_cron_job(&lab, "probe-coexist").command().finish().exits(0);
 
     let probes = json!({"coexist": {"schedule": "0 0 29 2 *"}});
-    let values = json!({"mode": "service", "watch": {"enabled": true}, "probes": probes, "pool": pool});
+    let watch =
+        json!({"enabled": true, "promise": [{"name": "team-a", "namespace": lab::NAMESPACE, "good_within": "1m"}]});
+    let values = json!({"mode": "service", "watch": watch, "probes": probes, "pool": pool});
     helm(&lab, "upgrade", HOME, &values).exits(0);
     let pod = Pod::labelled(&lab, "app.kubernetes.io/component=service");
     let service = pod.command().start();

@@ -16,7 +16,7 @@ fn a_slow_lab_fires_the_shipped_alert_and_fills_the_dashboard() {
     let mut values = json!({
         "mode": "service",
         "probes": {"coexist": {"schedule": "* * * * *", "good_within": "1s"}},
-        "watch": {"enabled": true},
+        "watch": {"enabled": true, "promise": [{"name": "team-a", "namespace": lab::NAMESPACE, "good_within": "1s", "objective": 0.9}]},
         "pool": {"plan": {"time_zone": "UTC", "placeholders": 2}},
         "grafanaDashboard": {"enabled": true},
     });

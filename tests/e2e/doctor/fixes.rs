@@ -27,7 +27,12 @@ fn fixes_to_pools_queues_and_the_template_work() {
     let governed = json!({"sagemaker.amazonaws.com/activate-quota": "Enabled", "sagemaker.amazonaws.com/sagemaker-managed-queue": "true"});
     lab.patch("Namespace", "", WARM_NAMESPACE, json!({"metadata": {"labels": governed}}));
     lab.patch("PriorityClass", "", "overprovisioning-placeholder", json!({"globalDefault": true}));
-    lab.patch("WorkspaceTemplate", TEMPLATE_NAMESPACE, TEMPLATE, json!({"spec": {"defaultReadinessProbe": null}}));
+    lab.patch(
+        "WorkspaceTemplate",
+        TEMPLATE_NAMESPACE,
+        TEMPLATE,
+        json!({"spec": {"defaultReadinessProbe": null, "defaultIdleShutdown": null}}),
+    );
     lab.patch("NodePool", "", NODE_POOL, json!({"spec": {"limits": {"cpu": "96000m"}, "disruption": {"consolidationPolicy": "WhenEmptyOrUnderutilized"}}}));
     lab.patch(
         "NodePool",
@@ -43,6 +48,7 @@ fn fixes_to_pools_queues_and_the_template_work() {
         "cold-pool",
         "consolidation",
         "disruption-budgets",
+        "idle-shutdown",
         "local-queue",
         "node-expiry",
         "placeholder-namespace",

@@ -20,7 +20,7 @@ fn a_healthy_cluster_gives_no_error_and_nothing_is_stored() {
         "{:#}",
         healthy.0
     );
-    assert_eq!(healthy.ids("ok").len(), 31);
+    assert_eq!(healthy.ids("ok").len(), 32);
 
     let printed = canary(&lab, "doctor", &[]).finish().exits(0).stdout;
     assert!(printed.contains("$ kubectl patch nodepool spaces") && !printed.contains('\x1b'), "{printed}");

@@ -16,7 +16,7 @@ fn a_bad_plan_gets_its_line_before_the_cluster_is_asked_anything() {
     for (plan, complaint) in [
         (always(0).replace("UTC", "Mars/Olympus"), "plan.toml, line 1: `Mars/Olympus` is not a time zone"),
         (always(21), "plan.toml, line 2: 21 placeholders are over the cap of 20"),
-        (in_paris(&(window("days = 'mon-fri'") + &window("days = 'fri'"))), "line 6: this window (fri"),
+        (in_paris(&window("days = 'fri'; first_day = '2027-04-30'; last_day = '2027-01-11'")), "plan.toml, line 6"),
         (in_paris(&window("date = '2027-03-28'; from = '02:30'; to = '09:00'")), "line 5: 02:30 does not exist"),
     ] {
         pool(&lab, "apply --yes", &plan).finish().exits(2).says(complaint);

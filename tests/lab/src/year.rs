@@ -87,7 +87,8 @@ fn sessions(users: usize, days: i64, rng: &mut Rng) -> Vec<Session> {
 
 /// The first team's resumes often find no node in their zone.
 fn result(nth: usize, session: &Session, rng: &mut Rng) -> Value {
-    let is_cold = rng.f64() < if session.user < USERS_A_TEAM { 0.09 } else { 0.02 };
+    let is_resume = !nth.is_multiple_of(4);
+    let is_cold = is_resume && rng.f64() < if session.user < USERS_A_TEAM { 0.12 } else { 0.025 };
     let mut result: Value =
         serde_json::from_str(&crate::journal::result(CLUSTER, at(session.from), rng)).unwrap_or_default();
     let cause = json!({"code": "no-warm-node-in-zone", "message": "Its volume is in a zone with no warm node.", "fix": "Spread the placeholders."});
@@ -99,7 +100,7 @@ fn result(nth: usize, session: &Session, rng: &mut Rng) -> Value {
     let ms = if is_cold { rng.u32(275_000..290_000) } else { rng.u32(5_000..16_000) };
     let of_user = json!({
         "id": format!("{:036x}-{nth}", session.user), "origin": "user", "probe": null, "intended_path": null, "good": null,
-        "space": {"namespace": team(session.user), "name": format!("notebook-{}", session.user)}, "resumed": !nth.is_multiple_of(4),
+        "space": {"namespace": team(session.user), "name": format!("notebook-{}", session.user)}, "resumed": is_resume,
         "path": if is_cold { "cold" } else { "coexist" }, "verdict": "healthy", "ending": "available", "latency_ms": ms,
         "elapsed_ms": ms, "phases": wait, "within_target": !is_cold, "target_ms": 30_000, "pool": POOL,
         "causes": Vec::from_iter(is_cold.then_some(cause)), "requests": {"cpu": "4", "memory": "16Gi"},

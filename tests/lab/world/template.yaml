@@ -8,6 +8,10 @@ spec:
   defaultNodeSelector: {workload: spaces}
   defaultReadinessProbe:
     httpGet: {path: /api, port: 8888}
+  defaultIdleShutdown:
+    enabled: true
+    idleTimeoutInMinutes: 240
+    detection: {httpGet: {path: /api/idle, port: 8888}}
   defaultResources:
     requests: {cpu: "2", memory: 8Gi}
     limits: {cpu: "2", memory: 8Gi}

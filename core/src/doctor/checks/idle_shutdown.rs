@@ -19,7 +19,8 @@ pub fn idle_shutdown(_: &Survey, subject: &ProbedSpace, out: &mut Findings) -> S
     }
     out.warning(format!(
         "There is no idle shutdown on {title}, so one that is left running keeps its node up through nights and \
-         weekends. `spaces-canary size --stop-after 12h` says what that costs."
+         weekends. `spaces-canary size --stop-after 12h` says what that costs. The fix is for new Spaces, so those that \
+         `spaces-canary report` lists as left running need their own `idleShutdown`."
     ));
     // SageMaker Distribution has a route for this. Any other Jupyter server tells of its last activity in its status.
     let detection = match space.image.as_ref().is_some_and(|image| image.contains("sagemaker-distribution")) {

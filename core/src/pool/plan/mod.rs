@@ -150,13 +150,40 @@ impl Plan {
 
     /// The other workshops and courses that are open at some time with this one.
     pub fn events_during(&self, window: &Window) -> Vec<Window> {
+        Vec::from_iter(self.open_with(window).filter(|other| !other.is_every_week() && other.placeholders > 0))
+    }
+
+    /// A sentence for each dated window that takes a course's place with fewer placeholders. A closure means to.
+    pub fn lowered_courses(&self) -> Vec<String> {
+        let mut sentences = Vec::new();
+        for course in self.windows.iter().filter(|window| !window.is_dated() && !window.is_every_week()) {
+            let is_lower = |other: &Window| other.is_dated() && (1..course.placeholders).contains(&other.placeholders);
+            sentences.extend(self.open_with(course).filter(is_lower).map(|dated| {
+                format!(
+                    "While {} is open, the pool has its {} and not the {} of {}, since a dated window beats a weekly \
+                     one. Raise it if both take place.",
+                    dated.label(),
+                    dated.placeholders,
+                    course.placeholders,
+                    course.label()
+                )
+            }));
+        }
+        sentences
+    }
+
+    /// The dated window that empties the pool at this time.
+    pub fn closure_at(&self, at: Timestamp) -> Option<Window> {
+        self.size_at(at).window.filter(|window| window.is_dated() && window.placeholders == 0)
+    }
+
+    fn open_with(&self, window: &Window) -> impl Iterator<Item = Window> {
         let mut places = BTreeSet::new();
         for ours in self.first_year_of(window) {
             let open = self.spells(ours.from, ours.to).filter(|theirs| theirs.from < ours.to && ours.from < theirs.to);
             places.extend(open.map(|theirs| theirs.rank.place));
         }
-        let is_event = |other: &Window| other != window && !other.is_every_week() && other.placeholders > 0;
-        places.into_iter().map(|place| self.windows[place]).filter(is_event).collect()
+        places.into_iter().map(|place| self.windows[place]).filter(move |other| other != window)
     }
 
     fn first_year_of(&self, window: &Window) -> Vec<Spell> {

@@ -106,3 +106,29 @@ fn every_start_is_fast_however_the_usual_users_were_packed_before_the_pool_rose(
     }
     assert!(needed_more > 0, "no case was packed badly");
 }
+
+#[test]
+fn a_course_is_judged_on_its_first_session_after_a_closure_and_hears_of_a_smaller_exam() {
+    let closure = "[[window]]\nname = 'winter'\nfirst_day = '2026-12-23'\nlast_day = '2027-01-03'\nplaceholders = 0";
+    let exam = "[[window]]\nname = 'exam'\ndate = '2027-01-15'\nfrom = '09:00'\nto = '11:00'\nplaceholders = 1";
+    let plan = Plan::parse(&format!("time_zone = 'UTC'\nplaceholders = 0\n{closure}\n{exam}")).unwrap();
+    let question = SizingQuestion { current: Some(Pool::planned(cpus(2), plan)), ..question() };
+    let course = Workshop {
+        repeats: Some(("fri".parse().unwrap(), None)),
+        spaces: 12,
+        size: cpus(8),
+        at: at("2027-01-01T10:00:00Z"),
+        lasts: 2 * HOUR,
+        ..Workshop::default()
+    };
+    let answer =
+        Advisor { history: &DemandHistory::default(), model: &model(48), question: &question }.workshop(course);
+    assert_eq!(answer.chosen().unwrap().share, Some(1.0));
+    assert_eq!(answer.workshop.unwrap().window.when.term().first, Some(jiff::civil::date(2027, 1, 8)));
+    let notes = answer.notes.join(" ");
+    assert!(
+        notes.contains("empty during winter") && notes.contains("While exam is open, the pool has its 1"),
+        "{notes}"
+    );
+    assert!(!notes.contains("While winter"), "{notes}");
+}
