@@ -103,7 +103,8 @@ fn assert_exports_what_it_reports(lab: &Lab) {
         report["generated_at"].take();
         report
     };
-    let (inside, outside) = lab.wait_for("an export and a report with no save between them", || {
+    // A save between the two makes them differ, so they get several tries.
+    let inside = lab.wait_for("the same report outside as inside", || {
         let to = jiff::Timestamp::now() + jiff::SignedDuration::from_mins(10);
         let export = kubectl(lab, "exec deployment/spaces-canary -- spaces-canary export").output().unwrap();
         assert!(export.status.success(), "{}", String::from_utf8_lossy(&export.stderr));
@@ -116,10 +117,9 @@ fn assert_exports_what_it_reports(lab: &Lab) {
             report["cost"]["unwatched_hours"].take();
             report
         });
-        let watched = |report: &Value| report["cost"]["watched_hours"].as_f64();
-        (watched(&inside).is_some() && watched(&inside) == watched(&outside)).then_some((inside, outside))
+        eprintln!("inside:  {inside}\noutside: {outside}");
+        (inside["cost"]["total_node_hours"].as_f64() > Some(0.0) && inside == outside).then_some(inside)
     });
-    assert_eq!(inside, outside);
     assert!(inside["cost"]["total_amount"].as_f64() > Some(0.0) && inside["teams"][0]["count"] == 1, "{inside:#}");
 }
 
@@ -168,6 +168,7 @@ fn the_cron_jobs_probe_and_resize_and_the_uninstall_hooks_put_all_back() {
 #[test]
 fn the_service_runs_confined_answers_an_exec_and_keeps_its_journal_over_a_sigterm() {
     on_a_real_node(|lab| {
+        kubectl(lab, "label node real-node node.kubernetes.io/instance-type=ml.m5.12xlarge").finish().exits(0);
         let config = json!({"report": {"time_zone": "Asia/Tokyo"}, "prices": {"ml.m5.12xlarge": {"on-demand": 2.5}}});
         let probes = json!({"coexist": {"schedule": "0 0 29 2 *"}});
         let (watch, expose) = (json!({"enabled": true}), ["page", "metrics"]);
