@@ -71,7 +71,9 @@ pub fn read_since(input: impl Read, since: Option<Timestamp>) -> io::Result<Dema
         match (is_wanted.then(|| DemandEntry::from_line(line)), &mut recent) {
             (Some(Ok(entry @ DemandEntry::Watched(_))), _) => assembler.take(entry),
             (Some(Ok(entry)), Some(recent)) => {
-                recent.keeps(entry.clone()).then(|| assembler.take(entry)).unwrap_or_default()
+                if recent.keeps(entry.clone()) {
+                    assembler.take(entry);
+                }
             }
             _ => {}
         }

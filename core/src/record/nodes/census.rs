@@ -124,12 +124,14 @@ fn shares<'a>(pods: &[(&'a str, &'a Occupant)], node: Option<&Node>) -> Vec<(&'a
     spaces
 }
 
-/// By pool: its smallest node that is up.
+/// By pool: its smallest node that is up. Karpenter's come first, since a pool grows by those.
 pub(super) fn smallest_nodes<'a>(machines: &[Machine<'a>]) -> BTreeMap<Intern<String>, (NodeKind, &'a Node)> {
     let mut up = Vec::from_iter(machines.iter().filter_map(|it| Some((it.kind.pool?, (it.kind, it.node?)))));
     up.retain(|(_, (_, node))| node.takes_pods());
     // The last of a pool's stays in the map.
-    up.sort_by_key(|(_, (_, node))| std::cmp::Reverse(node.status.allocatable.get("cpu")));
+    up.sort_by_key(|(_, (kind, node))| {
+        (kind.node_pool.is_some(), std::cmp::Reverse(node.status.allocatable.get("cpu")))
+    });
     up.into_iter().collect()
 }
 

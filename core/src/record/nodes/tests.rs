@@ -227,3 +227,15 @@ proptest! {
         prop_assert_eq!(read.err(), refusal);
     }
 }
+
+#[test]
+fn a_pools_shape_is_that_of_the_nodes_that_it_grows_by() {
+    let mut system = node("system", "");
+    system.metadata.labels = Default::default();
+    system.status.allocatable = from_json(json!({"cpu": 2}));
+    let mut story = Story::new();
+    let any_node = from_json(json!({"metadata": {"name": "cpu", "namespace": "warm"}}));
+    story.ledger.set_up(NodeSetup { pools: vec![any_node], ..NodeSetup::default() });
+    story.add(node("n", "spaces")).add(system).add(placeholder("n")).wait(120);
+    assert_eq!(story.end().0[0].pools[0].room, node("n", "spaces").status.allocatable);
+}
