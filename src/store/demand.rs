@@ -68,14 +68,10 @@ pub fn read_since(input: impl Read, since: Option<Timestamp>) -> io::Result<Dema
     let (mut assembler, mut recent) = (Assembler::default(), since.map(Compactor::since));
     each_line(input, |line| {
         let is_wanted = recent.is_some() || memchr::memmem::find(line, b"\"watched\"").is_some();
-        match (is_wanted.then(|| DemandEntry::from_line(line)), &mut recent) {
-            (Some(Ok(entry @ DemandEntry::Watched(_))), _) => assembler.take(entry),
-            (Some(Ok(entry)), Some(recent)) => {
-                if recent.keeps(entry.clone()) {
-                    assembler.take(entry);
-                }
-            }
-            _ => {}
+        if let Some(Ok(entry)) = is_wanted.then(|| DemandEntry::from_line(line))
+            && (matches!(entry, DemandEntry::Watched(_)) || recent.as_mut().is_some_and(|it| it.keeps(entry.clone())))
+        {
+            assembler.take(entry);
         }
         Ok(())
     })?;
