@@ -5,14 +5,14 @@ use std::time::Duration;
 use canary_core::objects::{Extended, Requirements};
 use canary_core::pool::plan::{self, Days};
 use canary_core::sizing::limits::MOST_IN_A_BURST;
-use canary_core::sizing::workshop::Workshop;
+use canary_core::sizing::workshop::{Workshop, course_sessions};
 use canary_core::sizing::{Dimensions, time};
 use canary_core::slo::period;
 use canary_core::survey::{Survey, Template};
 use internment::Intern;
+use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, ToSpan};
 
 use super::SizeError;
 use super::cluster::ObservedPool;
@@ -119,14 +119,12 @@ impl BurstFlags {
         let tomorrow = format!("{}T10:00", today.tomorrow().unwrap_or(today));
         let at = period::moment(self.at.as_deref().unwrap_or(&tomorrow), zone)?;
         if let Some(days) = self.days {
-            let week = zone.to_datetime(period::timestamp(at)).series(1.day()).take(7);
-            let mut held =
-                week.filter(|at| days.contains(at.weekday()) && self.last_day.is_none_or(|last| at.date() <= last));
-            let first = held.next().and_then(|first| zone.to_timestamp(first).ok()).ok_or(SizeError::NoSession)?;
+            let first = course_sessions(at * time::SECOND, 7, (days, self.last_day), zone).next();
+            let first = first.ok_or(SizeError::NoSession)?;
             if self.last_day.is_some_and(|last| last < today) {
                 notes.push("--last-day is in the past, so this window would never open.".into());
             }
-            return Ok(first.as_millisecond());
+            return Ok(first);
         }
         if self.at.is_none() {
             notes.push("The workshop is taken to be tomorrow at 10:00: give its time with --at.".into());

@@ -68,22 +68,30 @@ pub struct Workshop {
     pub quota: Option<usize>,
 }
 
+/// When a course begins on each of its `days` up to its `last`, in the `span` of days that begins `at` that time.
+pub fn course_sessions(
+    at: Ms,
+    span: usize,
+    (days, last): (Days, Option<Date>),
+    zone: &TimeZone,
+) -> impl Iterator<Item = Ms> {
+    let daily = zone.to_datetime(time::timestamp(at)).series(1.day()).take(span);
+    let held = daily.filter(move |at| days.contains(at.weekday()) && last.is_none_or(|last| at.date() <= last));
+    held.filter_map(|at| Some(zone.to_timestamp(at).ok()?.as_millisecond()))
+}
+
 impl Workshop {
     /// When it begins, in its first week.
     fn beginnings(&self, zone: &TimeZone) -> Vec<Ms> {
-        let Some((days, last)) = self.repeats else { return vec![self.at] };
-        let week = zone.to_datetime(time::timestamp(self.at)).series(1.day()).take(7);
-        let held = week.filter(|at| days.contains(at.weekday()) && last.is_none_or(|last| at.date() <= last));
-        held.filter_map(|at| Some(zone.to_timestamp(at).ok()?.as_millisecond())).collect()
+        self.repeats.map_or(vec![self.at], |repeats| course_sessions(self.at, 7, repeats, zone).collect())
     }
 
     /// A course as from its first session that no closure of the `plan` covers, with the closure that it had to pass.
     fn after_closures(self, plan: Option<&Plan>, zone: &TimeZone) -> (Self, Option<Window>) {
-        let Some(((days, last), plan)) = self.repeats.zip(plan) else { return (self, None) };
-        let year = zone.to_datetime(time::timestamp(self.at)).series(1.day()).take(366);
-        let held = year.filter(|at| days.contains(at.weekday()) && last.is_none_or(|last| at.date() <= last));
-        let open = held.filter_map(|at| zone.to_timestamp(at).ok()).find(|at| plan.closure_at(*at).is_none());
-        (Self { at: open.map_or(self.at, |at| at.as_millisecond()), ..self }, plan.closure_at(time::timestamp(self.at)))
+        let Some((repeats, plan)) = self.repeats.zip(plan) else { return (self, None) };
+        let closure_at = |at| plan.closure_at(time::timestamp(at));
+        let open = course_sessions(self.at, 366, repeats, zone).find(|at| closure_at(*at).is_none());
+        (Self { at: open.unwrap_or(self.at), ..self }, closure_at(self.at))
     }
 
     /// Rounded outwards to the minute.
